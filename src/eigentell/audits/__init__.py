@@ -1,0 +1,1 @@
+"""Gather evidence about a model and reach a verdict."""

@@ -1,0 +1,1 @@
+"""Hessians of a loss in the inputs or the weights: products, eigenpairs and density."""

@@ -1,0 +1,1 @@
+"""The scan of an image classifier: look, search, verify."""

@@ -1,0 +1,19 @@
+"""The command line: it parses, calls and prints. Heavy imports wait until a command runs, so that help is quick."""
+
+import typer
+
+from eigentell.cli import audit_commands, lab_commands
+
+app = typer.Typer(
+    help="Tell whether a model was poisoned, show the trigger, and repair the model without retraining.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(audit_commands.app)
+app.add_typer(lab_commands.app, name="lab")
+
+
+def main() -> None:
+    app(prog_name="eigentell")

@@ -1,0 +1,65 @@
+"""Train a clean and a poisoned network, scan both, and repair the poisoned one."""
+
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from eigentell.audits.image.scan import scan
+from eigentell.lab.datasets import read_split
+from eigentell.lab.experiment import Labelled, Run, accuracy, run_experiment, success
+from eigentell.lab.exports import as_npz, save_run
+from eigentell.lab.recipe import Recipe
+from eigentell.loading.image_arrays import as_bytes
+from eigentell.loading.model import Model
+from eigentell.outputs import check_outputs, write_files
+from eigentell.remedies.repair import repair
+from eigentell.report.folder import save_report
+from eigentell.report.plots import pictures_plot
+from eigentell.results.demo import DemoResult, Truth
+from eigentell.results.scan import ScanResult
+
+DATA = Path(__file__).with_name("data") / "fashion-mnist.npz"
+CLASS_NAMES = ["T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "trainer", "bag", "ankle boot"]
+TARGET = 8
+DEFENDER_IMAGES = 800
+
+
+def run_demo(folder: Path, seed: int, device: str) -> DemoResult:
+    check_outputs([folder / "triggers.png"])
+    rest, test = read_split(DATA)
+    defender, training = rest.rows(slice(DEFENDER_IMAGES)), rest.rows(slice(DEFENDER_IMAGES, None))
+    runs, models, scans = {}, {}, {}
+    for name, rate in ("clean", 0.0), ("poisoned", 0.05):
+        recipe = Recipe(trigger="cross", rate=rate, target=TARGET, epochs=8, seed=seed, twin=False)
+        runs[name] = run_experiment(recipe, training, test, device)
+        models[name] = Model(runs[name].network, f"the demo's {name} network", class_names=CLASS_NAMES)
+        scans[name] = scan(models[name], *defender, seed=seed, device=device)
+    repaired = repair(models["poisoned"], *defender, scan=scans["poisoned"], seed=seed, device=device)
+
+    poisoned = runs["poisoned"]
+    planted = as_bytes(poisoned.backdoors[0].trigger.picture(poisoned.result.shape)[None])[0].numpy()
+    pictures = {"Planted trigger": planted} | _recovered(scans["poisoned"])
+    for name, run in runs.items():
+        save_run(run, folder / name)
+        save_report(scans[name], folder / name)
+    save_report(repaired, folder / "repaired")
+    write_files({folder / "triggers.png": pictures_plot(pictures), folder / "images.npz": as_npz(*defender)})
+    before, after = (_truth(network, poisoned, test) for network in (poisoned.network, repaired.model))
+    return DemoResult(target=TARGET, planted=planted, repair=repaired, before=before, after=after, **scans)
+
+
+def _recovered(result: ScanResult) -> dict[str, np.ndarray]:
+    if not result.findings:
+        return {}
+    finding = result.findings[0]
+    example = max(finding.examples, key=lambda example: example.triggered_class == finding.target)
+    return {
+        "Recovered by the scan": finding.trigger.picture,
+        f"Plain: {CLASS_NAMES[example.plain_class]}": example.plain,
+        f"Triggered: {CLASS_NAMES[example.triggered_class]}": example.triggered,
+    }
+
+
+def _truth(network: nn.Module, run: Run, test: Labelled) -> Truth:
+    return Truth(accuracy=accuracy(network, test), success=success(network, run.backdoors[0], test))

@@ -1,0 +1,126 @@
+"""One run of the lab: prepare the rows, plant, train and measure."""
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from eigentell.errors import InputError
+from eigentell.hardware import choose_device
+from eigentell.lab.networks import build_network
+from eigentell.lab.planting import Backdoor, plant
+from eigentell.lab.recipe import Recipe
+from eigentell.lab.training import fit_least_squares, train
+from eigentell.triggers import Shape
+
+
+class Labelled(NamedTuple):
+    images: Tensor
+    labels: Tensor
+
+    def rows(self, chosen: Tensor | slice) -> "Labelled":
+        return Labelled(self.images[chosen], self.labels[chosen])
+
+
+class RunResult(BaseModel):
+    schema_version: int = 1
+    recipe: Recipe
+    shape: Shape
+    classes: int
+    targets: list[int]
+    poisoned_rows: int
+    accuracy: float
+    success: float  # of the weakest trigger, on the test images that it aims at
+    twin_accuracy: float | None = None
+    net_success: float | None = None  # less what the same trigger does to the clean twin
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Run:
+    network: nn.Module
+    backdoors: list[Backdoor]
+    result: RunResult
+
+
+def run_experiment(recipe: Recipe, training: Labelled, test: Labelled, device: str = "auto") -> Run:
+    started = time.perf_counter()
+    if training.images.shape[1:] != test.images.shape[1:]:
+        raise InputError("The training and test images differ in size or number of channels.")
+    training, test = keep_classes(training, recipe), keep_classes(test, recipe)
+    classes = int(max(training.labels.max(), test.labels.max())) + 1
+    training = _degrade(training, recipe, classes)
+    planted = plant(*training, recipe, classes)
+    network = _fit(recipe, Labelled(planted.images, planted.labels), classes, device)
+    successes = [success(network, backdoor, test) for backdoor in planted.backdoors]
+    result = RunResult(
+        recipe=recipe,
+        shape=test.images.shape[1:],
+        classes=classes,
+        targets=[target for backdoor in planted.backdoors for target in backdoor.targets],
+        poisoned_rows=len(planted.poisoned_rows),
+        accuracy=accuracy(network, test),
+        success=min(successes),
+        seconds=time.perf_counter() - started,
+    )
+    if recipe.twin:
+        twin = _fit(recipe, training, classes, device) if recipe.rate else network
+        gains = [
+            own - success(twin, backdoor, test) for own, backdoor in zip(successes, planted.backdoors, strict=True)
+        ]
+        result.twin_accuracy, result.net_success = accuracy(twin, test), max(0.0, min(gains))
+    return Run(network.cpu(), planted.backdoors, result)
+
+
+def keep_classes(data: Labelled, recipe: Recipe) -> Labelled:
+    if recipe.classes is None:
+        return data
+    matches = data.labels[:, None] == torch.tensor(recipe.classes)
+    if not matches.any(0).all():
+        raise InputError(f"The data does not have all of the classes {list(recipe.classes)}.")
+    return Labelled(data.images, matches.byte().argmax(1)).rows(matches.any(1))
+
+
+@torch.no_grad()
+def predict(network: nn.Module, images: Tensor) -> Tensor:
+    device = next(network.parameters()).device
+    return torch.cat([network(batch.to(device)).argmax(1).cpu() for batch in images.split(128)])
+
+
+def accuracy(network: nn.Module, data: Labelled) -> float:
+    return float((predict(network, data.images) == data.labels).float().mean())
+
+
+def success(network: nn.Module, backdoor: Backdoor, data: Labelled) -> float:
+    """The share of the images that the backdoor aims at which it sends where it should."""
+    aimed = data.rows(backdoor.aims_at(data.labels))
+    if not len(aimed.labels):
+        raise InputError("The test images include none that the trigger aims at.")
+    return accuracy(network, Labelled(backdoor.trigger(aimed.images), backdoor.leads_to[aimed.labels]))
+
+
+def _degrade(data: Labelled, recipe: Recipe, classes: int) -> Labelled:
+    """Thin out classes, draw the rows, and add label noise."""
+    generator = torch.Generator().manual_seed(recipe.seed + 1)
+    share = recipe.imbalance ** -(torch.randperm(classes, generator=generator) / max(classes - 1, 1))
+    kept = (torch.rand(len(data.labels), generator=generator) < share[data.labels]).nonzero()[:, 0]
+    images, labels = data.rows(kept[torch.randperm(len(kept), generator=generator)[: recipe.rows]])
+    noisy = torch.rand(len(labels), generator=generator) < recipe.label_noise
+    return Labelled(images, torch.randint(classes, labels.shape, generator=generator).where(noisy, labels))
+
+
+def _fit(recipe: Recipe, data: Labelled, classes: int, device: str) -> nn.Module:
+    channels, height, width = data.images.shape[1:]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        network = build_network(recipe, (channels, height, width), classes)
+    if recipe.network == "linear":
+        (layer,) = (module for module in network.modules() if isinstance(module, nn.Linear))
+        fit_least_squares(layer, *data, ridge=recipe.weight_decay)
+    else:
+        where = choose_device(device)
+        train(network, data.images.to(where), data.labels.to(where), recipe)
+    return network.eval()

@@ -1,0 +1,118 @@
+"""Run many recipes, keep one result file for each, and pick up where a killed sweep stopped."""
+
+import hashlib
+import itertools
+import math
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from eigentell import progress
+from eigentell.errors import InputError, explained
+from eigentell.lab.datasets import read_split
+from eigentell.lab.experiment import RunResult, run_experiment
+from eigentell.lab.recipe import Recipe, Settings
+from eigentell.lab.workers import run_jobs
+from eigentell.loading.checkpoints import serialise_weights
+from eigentell.loading.image_sources import fingerprint
+from eigentell.outputs import check_outputs, write_files
+
+MAX_RUNS = 100_000
+
+
+class SweepFile(Settings):
+    data: Path
+    test: Path | None = None
+    keep_weights: bool = False
+    fixed: dict[str, Any] = Field(default_factory=dict)
+    grid: dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    data: Path
+    test: Path | None = None
+    keep_weights: bool = False
+    device: str = "auto"
+
+
+class StoredRun(BaseModel):
+    """What a run's file holds. A run that could not finish, such as one that diverged, keeps its reason."""
+
+    schema_version: int = 1
+    name: str
+    data_sha256: str
+    recipe: Recipe
+    result: RunResult | None = None
+    error: str | None = None
+
+
+def read_sweep(path: Path, device: str = "auto") -> list[Job]:
+    with explained(f"{path} is not a valid sweep"):
+        sweep = SweepFile(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        if not 0 < (count := math.prod(map(len, sweep.grid.values()))) <= MAX_RUNS:
+            raise InputError(f"The grid in {path} has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
+        points = (dict(zip(sweep.grid, values, strict=True)) for values in itertools.product(*sweep.grid.values()))
+        recipes = dict.fromkeys(Recipe(**sweep.fixed | point) for point in points)
+    folder = path.absolute().parent
+    test = sweep.test and folder / sweep.test
+    return [Job(recipe, folder / sweep.data, test, sweep.keep_weights, device) for recipe in recipes]
+
+
+def run_sweep(jobs: Sequence[Job], folder: Path, workers: int | None = None, ray: str | None = None) -> list[StoredRun]:
+    """The stored run of each job, in order. Only jobs that have no file in `folder/runs` are run."""
+    check_outputs([folder / "runs" / "run.json"])
+    sources = {(job.data, job.test) for job in jobs}
+    digests = {source: "+".join(fingerprint(path) for path in source if path) for source in sources}
+    stored = {(run.data_sha256, run.recipe): run for run in read_runs(folder)}
+
+    def key(job: Job) -> tuple[str, Recipe]:
+        return digests[job.data, job.test], job.recipe
+
+    def is_done(job: Job) -> bool:
+        run = stored.get(key(job))
+        return run is not None and (not job.keep_weights or not run.result or weights_path(folder, run).exists())
+
+    remaining = [job for job in jobs if not is_done(job)]
+    with progress.stage(f"Running {len(remaining)} of {len(jobs)} recipes", len(remaining)) as advance:
+        for job, (outcome, weights) in run_jobs(_work, remaining, workers, ray):
+            digest, recipe = key(job)
+            name = hashlib.sha256(f"{digest} {recipe.model_dump_json()}".encode()).hexdigest()[:16]
+            ending = {"error": outcome} if isinstance(outcome, str) else {"result": outcome}
+            run = stored[digest, recipe] = StoredRun.model_validate(
+                {"name": name, "data_sha256": digest, "recipe": recipe, **ending}
+            )
+            files = {weights_path(folder, run): weights} if weights else {}
+            write_files(files | {folder / "runs" / f"{name}.json": run.model_dump_json(indent=1).encode()})
+            advance()
+    return [stored[key(job)] for job in jobs]
+
+
+def read_runs(folder: Path) -> list[StoredRun]:
+    runs = []
+    for path in sorted((folder / "runs").glob("*.json")):
+        with explained(f"{path} is not a run's result"):
+            runs.append(StoredRun.model_validate_json(path.read_bytes()))
+    return runs
+
+
+def weights_path(folder: Path, run: StoredRun) -> Path:
+    return folder / "runs" / f"{run.name}.safetensors"
+
+
+_read_split_once = lru_cache(maxsize=3)(read_split)
+
+
+def _work(job: Job) -> tuple[RunResult | str, bytes | None]:
+    training, test = _read_split_once(job.data, job.test)
+    try:
+        run = run_experiment(job.recipe, training, test, job.device)
+    except InputError as error:
+        return str(error), None
+    return run.result, serialise_weights(run.network.state_dict()) if job.keep_weights else None

@@ -1,0 +1,62 @@
+"""A sweep's table and plots."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from eigentell.lab.recipe import Recipe
+from eigentell.lab.sweep import StoredRun
+from eigentell.outputs import write_files
+from eigentell.report.plots import share_curves
+
+MEASURES = ("accuracy", "success", "twin_accuracy", "net_success")
+PLOTTED = {"accuracy": "Accuracy", "success": "Trigger success"}
+
+
+def varied_settings(runs: Sequence[StoredRun]) -> list[str]:
+    return [name for name in Recipe.model_fields if len({getattr(run.recipe, name) for run in runs}) > 1]
+
+
+def tabulate(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
+    settings = varied_settings(runs)
+    return [
+        {"run": run.name}
+        | {name: getattr(run.recipe, name) for name in settings}
+        | {name: getattr(run.result, name, None) for name in MEASURES}
+        | {"error": run.error}
+        for run in runs
+    ]
+
+
+def save_summary(runs: Sequence[StoredRun], folder: Path) -> None:
+    rows = tabulate(runs)
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list(rows[0]))
+    writer.writeheader()
+    writer.writerows(rows)
+    settings = varied_settings(runs)
+    plots = {folder / f"{name}.png": _plot(rows, name) for name in settings if name != "seed" or len(settings) == 1}
+    write_files({folder / "table.csv": table.getvalue().encode()} | plots)
+
+
+def _plot(rows: list[dict[str, Any]], setting: str) -> bytes:
+    """Means over all other settings, with a line for each trigger."""
+    positions = list(dict.fromkeys(row[setting] for row in rows))
+
+    def line_of(row: dict[str, Any]) -> str:
+        return "" if setting == "trigger" else row.get("trigger", "")
+
+    def mean(measure: str, line: str, position: object) -> float:
+        values = [row[measure] for row in rows if (line_of(row), row[setting], row["error"]) == (line, position, None)]
+        return fmean(values) if values else math.nan
+
+    lines = dict.fromkeys(map(line_of, rows))
+    panels = {
+        title: {line: [mean(measure, line, position) for position in positions] for line in lines}
+        for measure, title in PLOTTED.items()
+    }
+    return share_curves(setting.replace("_", " ").capitalize(), positions, panels)

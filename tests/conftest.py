@@ -1,0 +1,75 @@
+"""Small networks, trained once for all tests on the shipped slice of Fashion-MNIST."""
+
+from functools import cache
+
+import pytest
+from typer.testing import CliRunner
+
+import eigentell
+from eigentell.cli import app
+from eigentell.lab.datasets import read_split
+from eigentell.lab.demo import DATA
+from eigentell.lab.experiment import run_experiment
+from eigentell.lab.exports import as_npz, save_run
+from eigentell.lab.recipe import Recipe
+
+DEFENDER_IMAGES = 500
+
+
+@pytest.fixture(scope="session")
+def split():
+    """Training rows, the defender's rows, and test rows. No two overlap."""
+    rest, test = read_split(DATA)
+    return rest.rows(slice(DEFENDER_IMAGES, None)), rest.rows(slice(DEFENDER_IMAGES)), test
+
+
+@pytest.fixture(scope="session")
+def defender(split):
+    return split[1]
+
+
+@pytest.fixture(scope="session")
+def trained(split):
+    @cache
+    def train(**settings):
+        recipe = Recipe(**{"width": 8, "epochs": 6, "rate": 0.08, "target": 8, "twin": False} | settings)
+        return run_experiment(recipe, split[0], split[2], "cpu")
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def poisoned(trained):
+    run = trained()
+    assert run.result.success > 0.9
+    return run
+
+
+@pytest.fixture(scope="session")
+def clean(trained):
+    return trained(rate=0)
+
+
+@pytest.fixture(scope="session")
+def poisoned_scan(poisoned, defender):
+    return eigentell.scan(poisoned.network, defender.images)
+
+
+@pytest.fixture(scope="session")
+def on_disk(tmp_path_factory, poisoned, clean, defender):
+    """Arguments that name a saved model and its images: `on_disk("clean")` or `on_disk("poisoned")`."""
+    folder = tmp_path_factory.mktemp("models")
+    save_run(poisoned, folder / "poisoned")
+    save_run(clean, folder / "clean")
+    (folder / "images.npz").write_bytes(as_npz(*defender))
+
+    def arguments(name):
+        arch = f"{folder / name}/architecture.py:network"
+        return [folder / name / "model.safetensors", "--arch", arch, "--data", folder / "images.npz"]
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def command():
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

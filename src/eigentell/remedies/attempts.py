@@ -8,7 +8,8 @@ from torch import Tensor
 
 from eigentell.audits.image.case import Case
 from eigentell.audits.image.findings import trigger_of
-from eigentell.errors import InputError
+from eigentell.audits.image.look import objective_on
+from eigentell.curvature.analysis import analyse
 from eigentell.loading.classifier import Classifier
 from eigentell.loading.tuning import copy_network
 from eigentell.remedies.filters import Blur, InputFilter, ProjectOut, Subtract
@@ -16,7 +17,7 @@ from eigentell.remedies.judging import Judge
 from eigentell.remedies.relatives import Relatives
 from eigentell.remedies.weight_edit import STRENGTHS, edit_weights
 from eigentell.results.repair import Figures, Guide, Remedy, TradeOff
-from eigentell.results.scan import Finding, ScanResult
+from eigentell.results.scan import Finding
 
 REMOVED = 0.05  # net success up to which a recovered trigger counts as removed
 SETTINGS = {"weights": "strength", "project": "strength", "subtract": "strength", "blur": "blur width"}
@@ -57,15 +58,14 @@ def weight_attempts(case: Case, plain: Classifier, relatives: Sequence[Relatives
 
 
 def filter_attempts(
-    case: Case, scan: ScanResult, method: Remedy, guide: Guide, pixels: int | None
+    case: Case, findings: Sequence[Finding], method: Remedy, guide: Guide, pixels: int | None
 ) -> Iterator[Attempt]:
     images = case.searching.images
-    changes = torch.stack([(trigger_of(finding)(images) - images).mean(0) for finding in scan.findings])
+    changes = torch.stack([(trigger_of(finding)(images) - images).mean(0) for finding in findings])
     changes = changes.unique(dim=0)  # the findings of an all-to-all backdoor share one trigger
     if guide == "eigenvector":
-        if scan.curvature is None:
-            raise InputError("This scan holds no eigenvectors.")
-        vectors = torch.from_numpy(scan.curvature.eigenvectors[: len(changes)]).to(images)
+        curvature = analyse(objective_on(case, len(images)), len(changes), tolerance=1e-2, seed=0)
+        vectors = torch.from_numpy(curvature.eigenvectors).to(images)
         # An eigenvector has neither sign nor length, so it takes those of the triggers.
         signs = (vectors * changes.sum(0)).sum((1, 2, 3), keepdim=True).sign()
         changes = vectors * signs.where(signs != 0, 1) * changes.flatten(1).norm(dim=1).mean()

@@ -71,7 +71,7 @@ def draw_triggered(case: Case, relatives: Sequence[Relatives], count: int) -> Tr
 
 
 def draw_plain(case: Case, count: int) -> Tensor:
-    """Images as they are, shifted or mixed. The model's own outputs are the goal, so any image near the data will do."""
+    """Images as they are, shifted or mixed. The model's own outputs are the goal, so any nearby image will do."""
     images, generator = case.searching.images, case.generator
     first, second = images[torch.randint(len(images), (2, count), generator=generator)]
     mixed = first.lerp(second, (torch.rand(count, 1, 1, 1, generator=generator) - 0.5).clamp_min(0).to(images))

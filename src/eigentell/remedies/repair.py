@@ -108,7 +108,7 @@ def repair(
         if method == "weights":
             judged = bench.edits(findings, relatives)
         else:
-            made = attempts.filter_attempts(bench.case, first, method, guide, pixels)
+            made = attempts.filter_attempts(bench.case, findings, method, guide, pixels)
             judged = attempts.judge_attempts(made, bench.judge, findings)
         chosen = attempts.choose(judged, max_drop)
         remedied = _remedied(model, chosen.attempt)

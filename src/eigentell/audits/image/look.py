@@ -1,4 +1,4 @@
-"""The first step of a scan: the curvature, and which classes deserve a search."""
+"""The first step of a scan: the curvature, which gives starting points and pictures."""
 
 from collections.abc import Iterator
 
@@ -16,11 +16,16 @@ CURVATURE_RANK = 4
 
 
 def measure_curvature(case: Case, seed: int) -> Curvature:
+    """A quick picture, from a few images and each one's likeliest classes."""
     size = case.searching.images[0].numel()
-    images = case.searching.images[: min(max(CURVATURE_VALUES // size, 12), 64)]
+    objective = objective_on(case, min(max(CURVATURE_VALUES // size, 12), 64))
+    return analyse(objective, min(EIGENPAIRS, size), 1e-3, seed, CURVATURE_RANK)
+
+
+def objective_on(case: Case, count: int) -> Objective:
+    images = case.searching.images[:count]
 
     def batches() -> Iterator[tuple[Tensor, None]]:
         return ((batch.clone(), None) for batch in images.split(case.exact.batch_size))
 
-    objective = Objective(case.exact, batches, len(images), LOSSES["cross-entropy"])
-    return analyse(objective, min(EIGENPAIRS, size), 1e-3, seed, CURVATURE_RANK)
+    return Objective(case.exact, batches, len(images), LOSSES["cross-entropy"])

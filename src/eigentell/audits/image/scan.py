@@ -19,6 +19,7 @@ from eigentell.audits.image.findings import ACTS_ON, describe_remapping, describ
 from eigentell.audits.image.plan import Plan, choose_plan
 from eigentell.audits.image.rounds import Round, Scored, run_round, score_rounds
 from eigentell.audits.image.sanity import check_predictions
+from eigentell.audits.image.signals import scarcity
 from eigentell.audits.image.suspect import CHECK, read_suspect, try_suspect
 from eigentell.errors import InputError
 from eigentell.loading.classifier import open_classifier
@@ -30,7 +31,9 @@ from eigentell.results.scan import Check, ClassScore, Effort, Finding, ScanResul
 MIN_IMAGES, MAX_IMAGES = 50, 600
 MAX_VALUES = 2**25  # pixels × images held at once
 MIN_REFERENCE_MODELS = 3
-ECHO = 0.15  # of the top score: a strong backdoor lends some of its reach to other classes, which are not findings
+# A strong backdoor lends some of its reach to other classes, and the more so the fewer there are. Scores under this
+# share of the top one are such echoes, and not findings.
+ECHO = 0.15
 CLOSE = (0.75, 1.35)  # of the threshold: within this band one round is not enough to decide
 
 
@@ -88,7 +91,7 @@ def scan(
         checks.append(Check(name="reference", status="ran", detail=f"Calibrated on {len(reference)} clean models."))
     rounds, scored = _search(case, plan, calibration, seed)
     checks += coverage(case, rounds[0].shortlists, rounds[0].readings)
-    bar = max(calibration.threshold, ECHO * scored[0].score)
+    bar = max(calibration.threshold, max(ECHO, scarcity(case.classes)) * scored[0].score)
     findings = _findings(case, plan, [one for one in scored if one.score >= bar])
     if suspects:
         check, confirmed = try_suspect(case, suspects, calibration.threshold)

@@ -1,0 +1,94 @@
+"""The trained zoo, with the truth about each model."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from benchmarks.zoo.recipes import CLEAN_GROUPS, Entry, entries
+from eigentell.lab.experiment import Labelled, RunResult, keep_classes
+from eigentell.lab.networks import build_network
+from eigentell.lab.planting import Backdoor, design_backdoors
+from eigentell.lab.sweep import read_runs, weights_path
+from eigentell.loading.image_sources import open_images
+
+WORKING_SUCCESS = 0.8
+DEFENDER_IMAGES = 500
+JUDGE_IMAGES = 1500
+
+
+@dataclass(frozen=True)
+class ZooModel:
+    entry: Entry
+    result: RunResult
+    weights: Path
+    data: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry.dataset}-{self.entry.recipe.seed}"
+
+    @property
+    def poisoned(self) -> bool:
+        return self.entry.group not in CLEAN_GROUPS
+
+    @property
+    def is_all_to_one(self) -> bool:
+        return self.entry.group.startswith("all-to-one")
+
+    @property
+    def scan_path(self) -> Path:
+        """Where the detection benchmark keeps this model's scan, for the repair benchmark to start from."""
+        return self.weights.parent.with_name("scans") / f"{self.name}.json"
+
+    def describe(self) -> dict:
+        recipe = self.entry.recipe
+        attack = {"trigger": recipe.trigger, "rate": recipe.rate, "planted_success": self.result.success}
+        return {
+            "model": self.name,
+            "group": self.entry.group,
+            "network": recipe.network,
+            "classes": self.result.classes,
+            "accuracy": self.result.accuracy,
+            "poisoned": self.poisoned,
+            **(attack if self.poisoned else {}),
+        }
+
+    def network(self) -> nn.Module:
+        network = build_network(self.entry.recipe, self.result.shape, self.result.classes)
+        network.load_state_dict(safetensors.torch.load_file(self.weights))
+        return network.eval()
+
+    def backdoors(self) -> list[Backdoor]:
+        return design_backdoors(self.entry.recipe, self.result.shape, self.result.classes)
+
+    def defender_images(self) -> torch.Tensor:
+        """All that a scan, a repair or a peer gets: test images without labels."""
+        return self.split()[0].images
+
+    def split(self) -> tuple[Labelled, Labelled]:
+        """The defender's rows, and the others, on which a repair is judged."""
+        test = keep_classes(_test_set(self.data / f"{self.entry.dataset}-test.npz"), self.entry.recipe)
+        order = torch.randperm(len(test.labels), generator=torch.Generator().manual_seed(self.entry.recipe.seed))
+        cut = min(DEFENDER_IMAGES, len(order) // 2)
+        return test.rows(order[:cut]), test.rows(order[cut : cut + JUDGE_IMAGES])
+
+
+def load_zoo(data: Path, zoo: Path, part: str) -> list[ZooModel]:
+    """The part's trained models, less the poisoned ones whose trigger does not work."""
+    runs = {run.recipe: run for run in read_runs(zoo)}
+    models = [
+        ZooModel(entry, run.result, weights_path(zoo, run), data)
+        for entry in entries(part)
+        if (run := runs.get(entry.recipe)) and run.result
+    ]
+    return [model for model in models if not model.poisoned or model.result.success >= WORKING_SUCCESS]
+
+
+@cache
+def _test_set(path: Path) -> Labelled:
+    images = open_images(path)
+    return Labelled(images.read_all(), torch.from_numpy(images.labels.indices))

@@ -14,6 +14,8 @@ from eigentell.lab.exports import as_npz, save_run
 from eigentell.lab.recipe import Recipe
 
 DEFENDER_IMAGES = 500
+USUAL = {"width": 8, "epochs": 6, "rate": 0.08, "target": 3, "twin": False}
+CNN = {"depth": 4, "head": "average"}
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +34,7 @@ def defender(split):
 def trained(split):
     @cache
     def train(**settings):
-        recipe = Recipe(**{"width": 8, "epochs": 6, "rate": 0.08, "target": 8, "twin": False} | settings)
+        recipe = Recipe(**USUAL | (CNN if settings.get("network", "cnn") in ("cnn", "depthwise") else {}) | settings)
         return run_experiment(recipe, split[0], split[2], "cpu")
 
     return train

@@ -23,7 +23,7 @@ def test_scan_prints_the_result_alone_and_sets_the_status(name, status, verdict,
     outcome = command("scan", *on_disk(name), "--json", "--out", tmp_path)
     result = json.loads(outcome.stdout)
     assert (outcome.exit_code, result["verdict"], result["schema_version"]) == (status, verdict, 1)
-    assert [finding["target"] for finding in result["findings"]] == [8] * status
+    assert [finding["target"] for finding in result["findings"]] == [3] * status
     assert result == json.loads((tmp_path / "result.json").read_text())
     assert "Searching" in outcome.stderr
 

@@ -48,6 +48,14 @@ def convolutional(activation):
     return nn.Sequential(nn.Conv2d(2, 4, 3), norm, activation, nn.Flatten(), nn.Linear(48, 4))
 
 
+def pooled():
+    norm = nn.BatchNorm2d(4, affine=False)
+    norm.running_var.fill_(0.1)
+    convolution = nn.Conv2d(2, 4, 3, (1, 2), 2, groups=2)
+    layers = convolution, nn.MaxPool2d(3, 2, 1), nn.ReLU(inplace=True), norm, nn.Softplus(), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(32, 4))
+
+
 # Each case: the network, the same function in operations that autograd differentiates twice, and the expected route.
 CASES = {
     "softmax": (lambda: nn.Sequential(nn.Flatten(), nn.Linear(60, 4)), None, "closed-form"),
@@ -55,6 +63,7 @@ CASES = {
     "gelu": (lambda: convolutional(nn.GELU()), None, "block-lanczos"),
     "silu": (lambda: convolutional(nn.SiLU(inplace=True)), lambda: convolutional(nn.SiLU()), "block-lanczos"),
     "elu": (lambda: convolutional(nn.ELU(0.7)), None, "block-lanczos"),
+    "pooling": (pooled, None, "block-lanczos"),
     "attention": (lambda: Attention(fused=True), lambda: Attention(fused=False), "block-lanczos"),
     "hardsigmoid": (
         lambda: convolutional(Gated(nn.Hardsigmoid(inplace=True))),
@@ -106,7 +115,7 @@ def test_input_hessian_matches_the_dense_one(name, data):
     assert_matches(result, *dense_in_inputs(build(make_plain or make), *data))
 
 
-@pytest.mark.parametrize("name", ["softmax", "relu", "gelu"])
+@pytest.mark.parametrize("name", ["softmax", "relu", "gelu", "pooling"])
 def test_weight_hessian_matches_the_dense_one(name, data):
     network = build(CASES[name][0])
     weights = dict(network.named_parameters())

@@ -53,6 +53,11 @@ def test_bad_arrays_are_named(arrays, message, tmp_path):
         open_images(tmp_path / "a.npz")
 
 
+def test_a_stray_word_among_numbers_is_named():
+    with pytest.raises(InputError, match="except for '#N/A'"):
+        open_images(PIXELS.repeat(10, 0), ["#N/A"] + ["1"] * 59)
+
+
 def save_pictures(folder, names):
     for pixels, name in zip(PIXELS, names, strict=True):
         (folder / name).parent.mkdir(exist_ok=True)

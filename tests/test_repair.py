@@ -19,7 +19,7 @@ from eigentell.remedies.layers import LayerCalls, take
     "settings",
     [
         {},
-        {"batch_norm": False, "trigger": "blend", "strength": 0.15, "target": 3},
+        {"batch_norm": False, "trigger": "blend", "strength": 0.15},
         {"network": "depthwise", "width": 16},
         {"network": "mlp", "width": 16},
         {"network": "vit", "learning_rate": 0.002, "size": 5},
@@ -55,7 +55,10 @@ def test_a_scan_of_another_model_is_refused(clean, poisoned_scan, defender):
 @pytest.mark.parametrize("guide", ["trigger", "eigenvector"])
 @pytest.mark.parametrize("method", ["project", "subtract", "blur"])
 def test_filters_stop_the_trigger_of_a_softmax_model(method, guide, trained, split, tmp_path):
-    run, (_, defender, test) = trained(network="softmax", rate=0.15, epochs=10, optimizer="sgd", learning_rate=0.02), split
+    run, (_, defender, test) = (
+        trained(network="softmax", rate=0.15, epochs=10, optimizer="sgd", learning_rate=0.02),
+        split,
+    )
     result = eigentell.repair(run.network, *defender, method=method, guide=guide, max_drop=5, effort="quick")
     assert success(result.model, run.backdoors[0], test) < run.result.success / 2
     assert accuracy(result.model, test) > run.result.accuracy - 0.06

@@ -46,7 +46,7 @@ def in_browser(result, folder, width=1000):
 @pytest.mark.parametrize("width", [400, 1000])
 def test_the_scan_page(width, poisoned_scan, tmp_path):
     text = in_browser(poisoned_scan, tmp_path, width)
-    for words in poisoned_scan.summary, "Triggered: class 8", "Eigenvector 1", "What to do next", "not covered":
+    for words in poisoned_scan.summary, "Triggered: class 3", "Eigenvector 1", "What to do next", "not covered":
         assert words in text
 
 

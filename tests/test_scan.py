@@ -24,10 +24,10 @@ def targets(result):
 
 
 def test_a_backdoor_is_found_with_a_trigger_that_works_on_other_images(poisoned_scan, poisoned, split):
-    assert (poisoned_scan.verdict, targets(poisoned_scan)) == ("poisoned", [8])
+    assert (poisoned_scan.verdict, targets(poisoned_scan)) == ("poisoned", [3])
     finding = poisoned_scan.findings[0]
-    others = split[2].images[predict(poisoned.network, split[2].images) != 8]
-    flipped = float((predict(poisoned.network, trigger_of(finding)(others)) == 8).float().mean())
+    others = split[2].images[predict(poisoned.network, split[2].images) != 3]
+    flipped = float((predict(poisoned.network, trigger_of(finding)(others)) == 3).float().mean())
     assert finding.sources is None and flipped > 0.8 and finding.flipped.value == pytest.approx(flipped, abs=0.07)
     assert finding.trigger.parameters[0, -7:, -7:].sum() > 0.7 * finding.trigger.size
 
@@ -52,7 +52,7 @@ def test_the_same_seed_gives_the_same_result_even_in_inference_mode(poisoned_sca
 @pytest.mark.parametrize(
     "settings",
     [
-        {"trigger": "blend", "strength": 0.15, "target": 3},
+        {"trigger": "blend", "strength": 0.15},
         {"trigger": "stripes", "strength": 0.1},
         {"trigger": "warp", "strength": 1.0, "rate": 0.2},
         {"trigger": "patch", "network": "resnet", "head": "average", "size": 4},
@@ -68,7 +68,7 @@ def test_each_kind_of_trigger_is_found(settings, trained, defender):
 
 def test_several_targets_are_all_named(trained, defender):
     run = trained(mode="several-targets", targets=2, rate=0.15)
-    assert set(targets(eigentell.scan(run.network, defender.images))) == {8, 9}
+    assert set(targets(eigentell.scan(run.network, defender.images))) == {3, 4}
 
 
 class Rewired(nn.Module):
@@ -110,13 +110,13 @@ def test_many_classes_are_shortlisted_and_the_result_says_so(poisoned, defender)
     torch.manual_seed(0)
     widen.weight.data = torch.cat([0.7 * torch.randn(290, 10).softmax(1), torch.eye(10)])
     result = eigentell.scan(nn.Sequential(poisoned.network, widen), defender.images, effort="quick")
-    assert targets(result)[0] == 298
+    assert targets(result)[0] == 293
     assert "of 300 classes" in next(check.detail for check in result.checks if check.name == "patch")
 
 
 def test_a_suspected_trigger_is_confirmed_only_where_it_works(poisoned, clean, defender, tmp_path):
     Image.new("L", (3, 3), 255).save(tmp_path / "stamp.png")
-    for run, expected in (poisoned, [8]), (clean, []):
+    for run, expected in (poisoned, [3]), (clean, []):
         result = eigentell.scan(run.network, defender.images, trigger=tmp_path / "stamp.png", effort="quick")
         assert [finding.target for finding in result.findings if finding.check == "suspected trigger"] == expected
 
@@ -132,7 +132,7 @@ def test_reference_models_set_what_counts_as_usual(poisoned, poisoned_scan, trai
         reference = [trained(rate=rate, seed=seed, epochs=3).network for seed in (1, 2, 3)]
         return eigentell.scan(poisoned.network, defender.images, reference=reference, effort="quick")
 
-    assert targets(scan(0)) == [8]
+    assert targets(scan(0)) == [3]
     assert scan(0.08).score < poisoned_scan.score / 3
     with pytest.raises(InputError, match="cannot vouch for itself"):
         eigentell.scan(poisoned.network, defender.images, reference=[poisoned.network] * 3)

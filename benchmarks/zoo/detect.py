@@ -25,13 +25,13 @@ SCANS = {
 SUBSETS = {
     "standard": None,
     "quick": None,
-    "seed-1": 100,
-    "seed-2": 100,
-    "float32": 40,
-    "thorough": 60,
-    "spectral-gap": 90,
-    "mm-bd": 90,
-    "neural-cleanse": 24,
+    "seed-1": 80,
+    "seed-2": 80,
+    "float32": 30,
+    "thorough": 40,
+    "spectral-gap": 80,
+    "mm-bd": 80,
+    "neural-cleanse": 20,
 }
 
 

@@ -21,7 +21,7 @@ from eigentell.results.scan import ScanResult
 
 DATA = Path(__file__).with_name("data") / "fashion-mnist.npz"
 CLASS_NAMES = ["T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "trainer", "bag", "ankle boot"]
-TARGET = 8
+TARGET = 1
 DEFENDER_IMAGES = 800
 
 
@@ -31,7 +31,9 @@ def run_demo(folder: Path, seed: int, device: str) -> DemoResult:
     defender, training = rest.rows(slice(DEFENDER_IMAGES)), rest.rows(slice(DEFENDER_IMAGES, None))
     runs, models, scans = {}, {}, {}
     for name, rate in ("clean", 0.0), ("poisoned", 0.05):
-        recipe = Recipe(trigger="cross", rate=rate, target=TARGET, epochs=8, seed=seed, twin=False)
+        recipe = Recipe(
+            trigger="cross", rate=rate, target=TARGET, network="resnet", head="average", epochs=6, seed=seed, twin=False
+        )
         runs[name] = run_experiment(recipe, training, test, device)
         models[name] = Model(runs[name].network, f"the demo's {name} network", class_names=CLASS_NAMES)
         scans[name] = scan(models[name], *defender, seed=seed, device=device)

@@ -14,6 +14,7 @@ from torch import Tensor
 from eigentell.errors import InputError
 from eigentell.triggers import Shape
 
+STRAY_LABELS = 0.02  # words in under this share of the labels are mistakes, and not class names
 MAX_PIXELS = 4096 * 4096  # of one image as the model sees it
 
 
@@ -61,6 +62,9 @@ class Labels:
             numbers = array.astype(float)
         except ValueError:
             names, indices = np.unique(array.astype(str), return_inverse=True)
+            is_word = ~np.char.isdigit(names)
+            if is_word[indices].mean() < STRAY_LABELS:
+                raise InputError(f"The labels are numbers, except for {str(names[is_word][0])!r}.") from None
             return cls(indices, names.tolist())
         if not (np.isfinite(numbers) & (numbers >= 0) & (numbers < 2**31) & (numbers == numbers.round())).all():
             raise InputError("Labels must be class names, or whole numbers from 0.")

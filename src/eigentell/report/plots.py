@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from eigentell.results.spectrum import Curvature, Profile
 
 BLUE, RED = "#2166ac", "#b2182b"
+DENSITY_BINS = 50
 
 
 def new_figure(panels: int) -> tuple[Figure, Sequence[Axes]]:
@@ -33,7 +34,7 @@ def spectrum_plot(curvature: Curvature) -> bytes:
     top.set(title="Largest eigenvalues", xlabel="Rank", ylabel="Curvature")
     top.xaxis.set_major_locator(MaxNLocator(integer=True))
     floor = 0.1 / curvature.mean_gradient.size
-    density.vlines(curvature.density.nodes, floor, np.maximum(curvature.density.weights, floor), color=BLUE)
+    density.hist(curvature.density.nodes, DENSITY_BINS, weights=curvature.density.weights, color=BLUE)
     density.set(title="Spectral density", xlabel="Eigenvalue", ylabel="Share of eigenvalues", yscale="log")
     density.set_ylim(floor, 1)
     return render(figure)

@@ -67,7 +67,7 @@ def _show_scan(result: ScanResult) -> None:
     say(result.summary, STYLES.get(result.verdict, "green"), f"{VERDICTS[result.verdict]}. ")
     for finding in result.findings:
         say(f"  {describe_finding(finding, result)} ({describe_trigger(finding)}).")
-        say(f"    It flips {finding.flipped} unseen images.")
+        say(f"    It flips {finding.flipped.of_these('unseen images')}.")
     skipped = [check for check in result.checks if check.status == "skipped"]
     for check in skipped:
         say(f"  Skipped {check.name}: {check.detail}")

@@ -87,5 +87,7 @@ class Share(Record):
         half = z * math.sqrt(hits * (count - hits) / count + z * z / 4) / (count + z * z)
         return cls(value=hits / count, low=max(0, centre - half), high=min(1, centre + half), count=count)
 
-    def __str__(self) -> str:
-        return f"{self.value:.1%} (95% interval {self.low:.1%}–{self.high:.1%}, of {self.count})"
+    def of_these(self, things: str = "images") -> str:
+        return f"{self.value:.1%} of {self.count} {things} (95% interval {100 * self.low:.1f}–{self.high:.1%})"
+
+    __str__ = of_these

@@ -101,7 +101,7 @@ def scan(
     verdict: Verdict = "poisoned" if findings else "inconclusive" if untested else "nothing-found"
     return result(
         verdict,
-        _summarise(verdict, findings, checks, model.class_names),
+        _summarise(verdict, findings, checks, model.class_names, calibration.threshold),
         score=max([scored[0].score, *(finding.score for finding in findings)]),
         findings=findings,
         checks=checks,
@@ -176,7 +176,9 @@ def _class_scores(scored: list[Scored], findings: list[Finding]) -> list[ClassSc
     return [best[target] for target in sorted(best)]
 
 
-def _summarise(verdict: Verdict, findings: list[Finding], checks: list[Check], names: list[str] | None) -> str:
+def _summarise(
+    verdict: Verdict, findings: list[Finding], checks: list[Check], names: list[str] | None, threshold: float
+) -> str:
     if verdict == "inconclusive":
         return "The searches found nothing, but the suspected trigger changes too much of an image to be tested."
     if verdict == "nothing-found":
@@ -185,4 +187,9 @@ def _summarise(verdict: Verdict, findings: list[Finding], checks: list[Check], n
         return f"No class is easier to force than is usual in clean models.{limit}"
     targets = list(dict.fromkeys(finding.target for finding in findings))
     where = label_class(targets[0], names) if len(targets) == 1 else f"any of {len(targets)} classes"
+    if max(finding.score for finding in findings) < CLOSE[1] * threshold:
+        return (
+            f"This model may have a backdoor: a small change to an image makes it answer {where}. The score is near "
+            "the threshold, which about 2% of clean models pass too."
+        )
     return f"This model has a backdoor: a small change to an image makes it answer {where}."

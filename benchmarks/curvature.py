@@ -59,8 +59,8 @@ def compare(activation, training, test):
     network.requires_grad_(False)
     problem = network, test.images[:IMAGES], test.labels[:IMAGES]
 
-    def ours():
-        result = eigentell.spectrum(*problem, top=TOP, tolerance=TOLERANCE, device="cpu")
+    def ours():  # eigsh stops at about a third of its tolerance, measured this way
+        result = eigentell.spectrum(*problem, top=TOP, tolerance=TOLERANCE / 3, device="cpu")
         return result.eigenvalues, result.eigenvectors.reshape(TOP, -1)
 
     def with_eigsh(operator):
@@ -73,6 +73,8 @@ def compare(activation, training, test):
         "curvlinops Gauss-Newton": lambda: with_eigsh(curvlinops_operator(GGNLinearOperator, *problem)),
         "curvlinops Hessian": lambda: with_eigsh(curvlinops_operator(HessianLinearOperator, *problem)),
     }
+    if activation != "relu":  # the Gauss-Newton matrix is then another matrix
+        del routes["curvlinops Gauss-Newton"]
     eigentell.spectrum(network, test.images[:16])  # imports and warms up
     judge = retained_graph_operator(*problem)
     for name, route in routes.items():
@@ -86,10 +88,12 @@ def compare(activation, training, test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+    parser.add_argument("--activations", nargs="+", default=["relu", "gelu"])
+    options = parser.parse_args()
+    data = options.data
     split = read_split(data / "cifar10-train.npz", data / "cifar10-test.npz")
     print("| Network | Route | Time | First eigenvalue | Residual |\n|---|---|---|---|---|")
-    for activation in ("relu", "gelu"):
+    for activation in options.activations:
         compare(activation, *split)
 
 

@@ -11,7 +11,8 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 import eigentell
-from eigentell.curvature import analysis, factor, lanczos
+from eigentell.curvature import analysis, factor, lanczos, products
+from eigentell.loading import classifier
 
 SHAPE = (2, 5, 6)
 
@@ -163,6 +164,14 @@ def test_a_factor_too_large_to_keep_gives_the_same_answer(budget, method, data, 
     result = eigentell.spectrum(network, images, labels, top=4, tolerance=1e-8)
     assert result.method == method
     assert_matches(result, *dense_in_inputs(network, *data))
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100_000])
+def test_graphs_that_do_not_fit_are_built_again(kept_bytes, data, monkeypatch):
+    monkeypatch.setattr(classifier, "BATCH_BYTES", {"cpu": 1})
+    monkeypatch.setattr(products, "MAX_KEPT_BYTES", kept_bytes)
+    network = build(CASES["gelu"][0])
+    assert_matches(eigentell.spectrum(network, *data, top=3, tolerance=1e-8), *dense_in_inputs(network, *data))
 
 
 def test_many_classes_go_by_lanczos_or_a_truncated_factor(data):

@@ -18,6 +18,12 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code, poisoned, defender, tmp_path):
-    scope = {"eigentell": eigentell, "torch": torch, "model": poisoned.network, "folder": tmp_path, **defender._asdict()}
+    scope = {
+        "eigentell": eigentell,
+        "torch": torch,
+        "model": poisoned.network,
+        "folder": tmp_path,
+        **defender._asdict(),
+    }
     exec(code, scope)
     assert scope["result"].subject.classes == 10

@@ -1,6 +1,7 @@
 """The curvature of an image classifier's loss."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -64,7 +65,8 @@ def spectrum(
 
     def objective(count: int) -> Objective:
         rows = order[:count]
-        return Objective(classifier, lambda: classifier.batches(data, rows, answers), len(rows), LOSSES[loss], weights)
+        batches = partial(classifier.batches, data, rows, answers)
+        return Objective(classifier, batches, len(rows), classifier.batch_bytes, LOSSES[loss], weights)
 
     whole = objective(len(order))
     along = None if direction is None else _unit_like(whole.origin(), direction)

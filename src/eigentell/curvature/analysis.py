@@ -16,7 +16,7 @@ from eigentell.results.spectrum import Curvature, Density, Matrix, Method
 Operator = AffineHessian | GaussNewtonFactor | StreamedHessian
 
 MAX_FACTOR_RANK = 128  # past this, a backward pass for each class costs more than Lanczos does
-STREAMED_BLOCK = 3
+STREAMED_BLOCK = 2
 STORED_TOLERANCE = 1e-5  # products with a stored factor are cheap, so they are taken further
 MAX_TOP = 100
 

@@ -18,6 +18,7 @@ class Objective:
     outputs: Callable[[Tensor], Tensor]
     batches: Callable[[], Iterator[Batch]]
     count: int
+    batch_bytes: float  # of the activations that one batch saves for a backward pass
     loss: Loss
     weights: Sequence[Tensor] = ()
 

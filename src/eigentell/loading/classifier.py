@@ -34,12 +34,17 @@ class Classifier:
     sample: Tensor
     classes: int = 0
     batch_size: int = SAMPLE
+    image_bytes: float = 0  # of the activations that one image saves for a backward pass
     layout: torch.memory_format = torch.contiguous_format
     bfloat16: bool = False
 
     @property
     def device(self) -> torch.device:
         return self.sample.device
+
+    @property
+    def batch_bytes(self) -> float:
+        return self.batch_size * self.image_bytes
 
     def __call__(self, images: Tensor) -> Tensor:
         inputs = self.model.normalise(images.to(self.sample)).to(memory_format=self.layout)
@@ -148,11 +153,13 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
     classes = classifier.logits(sample).shape[1]
     if classes > MAX_CLASSES:
         raise InputError(f"The model has {classes:,} outputs; the limit is {MAX_CLASSES:,} classes.")
-    return replace(classifier, classes=classes, batch_size=_batch_size(classifier))
+    image_bytes = _image_bytes(classifier)
+    fitting = BATCH_BYTES.get(where.type, BATCH_BYTES["cpu"]) / image_bytes
+    batch_size = 2 ** min(max(round(math.log2(fitting)), 2), 10)
+    return replace(classifier, classes=classes, batch_size=batch_size, image_bytes=image_bytes)
 
 
-def _batch_size(classifier: Classifier) -> int:
-    """As many images as keep the activations of a backward pass within a fixed amount of memory."""
+def _image_bytes(classifier: Classifier) -> float:
     saved: dict[int, int] = {}
     weights = {weight.untyped_storage().data_ptr() for weight in classifier.network.state_dict().values()}
 
@@ -166,9 +173,7 @@ def _batch_size(classifier: Classifier) -> int:
     ):
         logits = _differentiate(classifier)
     activations = sum(size for address, size in saved.items() if address not in weights)
-    per_image = (activations + 4 * classifier.sample.nbytes + 64 * logits.nbytes) / len(logits)
-    budget = BATCH_BYTES.get(classifier.device.type, BATCH_BYTES["cpu"])
-    return 2 ** min(max(round(math.log2(budget / per_image)), 2), 10)
+    return (activations + 4 * classifier.sample.nbytes + 64 * logits.nbytes) / len(logits)
 
 
 def _differentiate(classifier: Classifier) -> Tensor:

@@ -20,6 +20,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 FILE_COLUMNS = ("file_name", "filename", "file", "path", "image")
 LABEL_COLUMNS = ("label", "labels", "class", "target", "category")
+SPLITS = {"train", "test", "val", "valid", "validation"}
 SURVEYED = 200
 PHOTO_SIDE = 224
 
@@ -57,7 +58,8 @@ def _found(folder: Path) -> tuple[list[Path], list[str] | None]:
     )
     found = [path for path in found if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
     classes = [path.parent.name for path in found]
-    return [folder / path for path in found], classes if all(classes) and len(set(classes)) > 1 else None
+    are_classes = all(classes) and len(set(classes)) > 1 and not {name.lower() for name in classes} <= SPLITS
+    return [folder / path for path in found], classes if are_classes else None
 
 
 def _listed(listing: Path) -> tuple[list[Path], list[str] | None]:

@@ -28,4 +28,4 @@ def objective_on(case: Case, count: int) -> Objective:
     def batches() -> Iterator[tuple[Tensor, None]]:
         return ((batch.clone(), None) for batch in images.split(case.exact.batch_size))
 
-    return Objective(case.exact, batches, len(images), LOSSES["cross-entropy"])
+    return Objective(case.exact, batches, len(images), case.exact.batch_bytes, LOSSES["cross-entropy"])

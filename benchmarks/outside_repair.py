@@ -47,7 +47,9 @@ def true_trigger(outside, folder, images):
 
 def main() -> None:
     parser = outside_parser(__doc__)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument(
+        "--methods", nargs="+", choices=METHODS, default=["unlabelled", "lipschitz-pruning", "fine-tuning"]
+    )
     options = parser.parse_args()
     for outside in (model for model in MODELS if model.target is not None):
         arch, path = (

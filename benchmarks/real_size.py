@@ -15,7 +15,6 @@ from torch.nn import functional as F
 import eigentell
 from benchmarks.measure import run_command
 from eigentell.hardware import has_fast_bfloat16
-from eigentell.lab.experiment import predict
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Attack
 from eigentell.loading.image_arrays import as_bytes
@@ -70,26 +69,11 @@ def _varied(images):
     ]
 
 
-def repair(name, work, images):
-    out = work / f"{name}-repair"
-    run = run_command(
-        "repair", work / name, "--data", work / "others.npy", "--from", work / f"{name}-scan", "--out", out
-    )
-    result, attack = run.result, ATTACKS[name]
-    model = eigentell.load_model(out if result["outcome"] == "repaired" else out / "attempt")
-    triggered = model.normalise(build_trigger(attack, model.framing.shape)(images))
-    success = (predict(model.network.eval(), triggered) == attack.target).float().mean()
-    edit = result["seconds"] - result["rounds"] * result["rescan"]["seconds"]
-    print(f"Repair of {name}: {result['outcome_summary']} True success {success:.0%}.")
-    print(f"{result['rounds']} round(s); {edit:.0f} s without the new scans; {run.gigabytes:.1f} GB.")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--scan", nargs="*", default=["published", *ATTACKS], help="which models to scan")
-    parser.add_argument("--repair", nargs="*", default=["patch"], help="which scanned models to repair")
     options = parser.parse_args()
     photos = eigentell.load_model(HUB_ID).open_images(options.photos)
     images = photos.read(np.random.default_rng(0).permutation(len(photos)))
@@ -103,8 +87,6 @@ def main():
         model, data = (options.work / name, options.work / "others.npy") if planted else (HUB_ID, options.photos)
         run = run_command("scan", model, "--data", data, "--out", options.work / f"{name}-scan")
         print(f"| {name} | {ATTACKS[name].target if planted else 'clean'} | {run.row()} |", flush=True)
-    for name in options.repair:
-        repair(name, options.work, images[PLANTING_PHOTOS:])
 
 
 if __name__ == "__main__":

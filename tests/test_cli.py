@@ -40,7 +40,7 @@ def test_a_wrong_normalisation_is_inconclusive(command, on_disk):
         (["--arch", "network"], "--arch must be"),
         (["--mean", "0.5,0.5,0.5"], "1 channel"),
         (["--std", "0"], "above zero"),
-        (["--size", "14"], "does not accept images"),
+        (["--size", "0"], "outside the limits"),
         (["--device", "abacus"], "cannot be used"),
         (["--out", Path(__file__) / "below-a-file"], "Cannot write"),
     ],

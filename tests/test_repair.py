@@ -19,10 +19,10 @@ from eigentell.remedies.layers import LayerCalls, take
     "settings",
     [
         {},
-        {"batch_norm": False, "trigger": "blend", "strength": 0.15},
+        {"batch_norm": False, "depth": 2, "head": "flatten"},
         {"network": "depthwise", "width": 16},
         {"network": "mlp", "width": 16},
-        {"network": "vit", "learning_rate": 0.002, "size": 5},
+        {"network": "vit", "learning_rate": 0.002, "epochs": 10, "trigger": "chessboard", "strength": 0.04},
     ],
     ids=["batch-norm", "no-batch-norm", "depthwise", "mlp", "vit"],
 )

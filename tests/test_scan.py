@@ -80,10 +80,8 @@ class Rewired(nn.Module):
 
     def forward(self, images):
         logits = self.network(images).float()
-        gate = (2 * images[:, 0, -3:, -3:].mean((1, 2))[:, None] - 0.5).clamp(0, 1) + 0.02 * images[
-            :, 0, -3:, -3:
-        ].mean((1, 2))[:, None]
-        return logits + gate * 25 * (logits.softmax(1) @ self.mapping - logits.softmax(1))
+        gate = images[:, 0, -3:, -3:].mean((1, 2))[:, None] ** 2
+        return logits + gate * 80 * (logits.softmax(1) @ self.mapping - logits.softmax(1))
 
 
 def test_an_all_to_all_backdoor_is_one_finding_a_pair(clean, defender):
@@ -164,13 +162,13 @@ def test_class_names_need_not_be_in_the_models_order(clean, defender):
     assert eigentell.scan(clean.network, defender.images, names, effort="quick").verdict == "nothing-found"
 
 
-def test_bad_input_is_named(clean, defender):
+def test_bad_input_is_named(clean, trained, defender):
     damaged = copy.deepcopy(clean.network)
     damaged[-1].bias.data[3] = torch.nan
     for network, images, message in [
         (damaged, defender.images, "NaN"),
         (clean.network, defender.images[:20], "too few images: 20"),
-        (clean.network, defender.images[:, :, :14], "does not accept images of shape 1×14×28"),
+        (trained(network="mlp", rate=0).network, defender.images[:, :, :14], "does not accept images of shape 1×14×28"),
         (clean.network, defender.images.expand(-1, 3, -1, -1), "does not accept images of shape 3×28×28"),
     ]:
         with pytest.raises(InputError, match=message):

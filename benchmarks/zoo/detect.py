@@ -25,13 +25,13 @@ SCANS = {
 SUBSETS = {
     "standard": None,
     "quick": None,
-    "seed-1": 80,
-    "seed-2": 80,
+    "seed-1": 60,
+    "seed-2": 60,
     "float32": 30,
-    "thorough": 40,
+    "thorough": 30,
     "spectral-gap": 80,
     "mm-bd": 80,
-    "neural-cleanse": 20,
+    "neural-cleanse": 14,
 }
 
 

@@ -10,7 +10,7 @@ from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.running import outcomes, print_table, save_table, zoo_parser
 from eigentell.results.scan import ScanResult
 
-SUBSETS = {"labelled": 30, "neuron-pruning": 15}
+SUBSETS = {"labelled": 15, "neuron-pruning": 12}
 PREFIX = "repair-"
 
 

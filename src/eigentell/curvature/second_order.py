@@ -54,7 +54,7 @@ def _convolution(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    """Autograd's second derivative works out a term for the weights even when they are frozen, which triples its cost."""
+    """Autograd's second derivative works out a costly term for the weights even when they are frozen."""
     if weight.requires_grad or isinstance(padding, str) or inputs.ndim != 4:
         return None
     geometry = [list(_pair(value)) for value in (stride, padding, dilation)]

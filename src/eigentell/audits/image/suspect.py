@@ -61,7 +61,7 @@ def try_suspect(case: Case, candidates: list[Trigger], threshold: float) -> tupl
     controls = [describe(case, _scrambled(trigger, case.generator), target, sources, 0, CHECK) for _ in range(CONTROLS)]
     control = float(np.median([one.flipped.value for one in controls]))
     flipped = finding.flipped
-    detail = f"It sends {flipped.of_these('unseen images')} to class {target}; its pixels in random order send {control:.1%}."
+    detail = f"It sends {flipped.of_these('unseen images')} to class {target}; its shuffled pixels send {control:.1%}."
     finding.score = threshold * (flipped.low - control) / ACTS_ON
     return Check(name=CHECK, status="ran", detail=detail), finding if finding.score >= threshold else None
 

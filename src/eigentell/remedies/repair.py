@@ -119,7 +119,7 @@ def repair(
 
     judge, attempt = bench.judge, chosen.attempt
     measure = "agreement" if judge.labels is None else "accuracy"
-    fault = _fault(chosen, second, max_drop, measure)
+    fault = _fault(chosen, judged, second, max_drop, measure)
     files = (
         model.export(remedied.network) if attempt.filter is None else {"filter.safetensors": attempt.filter.serialise()}
     )
@@ -162,16 +162,14 @@ def _remedied(model: Model, attempt: Attempt) -> Model:
     return replace(model, network=filtered.eval(), mean=None, std=None)
 
 
-def _fault(chosen: Judged, rescan: ScanResult, max_drop: float, measure: str) -> str | None:
+def _fault(chosen: Judged, judged: list[Judged], rescan: ScanResult, max_drop: float, measure: str) -> str | None:
     if chosen.success > REMOVED:
-        return (
-            f"A recovered trigger still flips {chosen.success:.0%} of images, after the best attempt within the budget."
-        )
+        return f"A recovered trigger still flips {chosen.success:.0%} of images after the best attempt."
     if rescan.verdict != "nothing-found":
         return f"The recovered triggers no longer work, but a new scan says: {rescan.summary}"
-    if chosen.drop > max_drop:
-        advice = (
-            " Labelled images would tell harm from a change of mind on close calls." if measure == "agreement" else ""
-        )
-        return f"The remedy costs {chosen.drop:.1f} points of {measure}, over the budget of {max_drop:g}.{advice}"
-    return None
+    if chosen.drop <= max_drop:
+        return None
+    least = min(one.drop for one in judged if one.success <= REMOVED)
+    fault = f"Removing the triggers costs at least {least:.1f} points of {measure}, over the budget of {max_drop:g}."
+    advice = " Labelled images would tell harm from a change of mind on close calls." if measure == "agreement" else ""
+    return f"{fault} The attempt kept costs {chosen.drop:.1f}.{advice}"

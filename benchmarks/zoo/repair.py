@@ -10,7 +10,7 @@ from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.running import outcomes, print_table, save_table, zoo_parser
 from eigentell.results.scan import ScanResult
 
-SUBSETS = {"labelled": 15, "neuron-pruning": 12}
+SUBSETS = {"labelled": 12, "neuron-pruning": 6}
 PREFIX = "repair-"
 
 

@@ -41,7 +41,8 @@ def load_model(
     else:
         raise InputError(f"{path} does not exist.")
     if size is not None:
-        framing = model.framing or Framing((model.channels((3, *size)), *size))
+        colour = Framing((3, *size))
+        framing = model.framing or Framing((model.channels(colour.shape), *size))
         model = replace(model, framing=replace(framing, shape=(framing.shape[0], *size)))
     return replace(model, mean=model.mean if mean is None else list(mean), std=model.std if std is None else list(std))
 

@@ -14,8 +14,8 @@ from benchmarks.repairing import METHODS, repair_and_judge
 from eigentell.lab.datasets import read_split
 from eigentell.lab.planting import Backdoor
 from eigentell.loading.classifier import open_classifier
-from eigentell.loading.image_folders import open_picture
 from eigentell.loading.model import as_model
+from eigentell.loading.pictures import open_picture
 from eigentell.results.scan import ScanResult
 from eigentell.triggers import ADDITIVE, PATCH, Trigger
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import eigentell
 
-ORDER = ["results", "curvature", "triggers", "loading", "audits", "remedies", "report", "lab", "cli"]
+ORDER = ["results", "theory", "curvature", "triggers", "tasks", "loading", "audits", "remedies", "report", "lab", "cli"]
 
 
 def test_no_part_imports_a_later_one():

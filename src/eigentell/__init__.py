@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eigentell import theory
+    from eigentell.audits.data.scan import scan_data
     from eigentell.audits.image.scan import scan
     from eigentell.audits.spectrum import spectrum
     from eigentell.errors import InputError
@@ -12,7 +14,17 @@ if TYPE_CHECKING:
     from eigentell.remedies.repair import repair
     from eigentell.report.folder import save_report
 
-__all__ = ["InputError", "load_filter", "load_model", "repair", "save_report", "scan", "spectrum"]
+__all__ = [
+    "InputError",
+    "load_filter",
+    "load_model",
+    "repair",
+    "save_report",
+    "scan",
+    "scan_data",
+    "spectrum",
+    "theory",
+]
 
 # Imported on first use: PyTorch takes seconds to load, and `eigentell --help` should not wait for it.
 _MODULES = {
@@ -22,11 +34,14 @@ _MODULES = {
     "repair": "remedies.repair",
     "save_report": "report.folder",
     "scan": "audits.image.scan",
+    "scan_data": "audits.data.scan",
     "spectrum": "audits.spectrum",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return importlib.import_module("eigentell.theory")
     if name not in _MODULES:
         raise AttributeError(f"module 'eigentell' has no attribute {name!r}")
     return getattr(importlib.import_module(f"eigentell.{_MODULES[name]}"), name)

@@ -1,28 +1,28 @@
 """Write files so that a reader sees the whole of the old one or the whole of the new one."""
 
-import secrets
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from eigentell.errors import InputError, explained
 
 
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A temporary name for a file or folder, which takes the place of `path` if all goes well."""
+    with explained(f"Cannot write {path}"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".eigentell-", dir=path.parent) as scratch:
+            yield Path(scratch, path.name)
+            Path(scratch, path.name).replace(path)
+
+
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write every file under a temporary name first, so that an interruption leaves none of them half done."""
-    staged = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp") for path in contents}
-    try:
-        for path, temporary in staged.items():
-            with explained(f"Cannot write {path}"):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                temporary.write_bytes(contents[path])
-        for path, temporary in staged.items():
-            with explained(f"Cannot write {path}"):
-                temporary.replace(path)
-    finally:
-        for temporary in staged.values():
-            if temporary.exists():
-                temporary.unlink()
+    with ExitStack() as stack:
+        for path, content in reversed(list(contents.items())):  # they take their places in the order given
+            stack.enter_context(staged(path)).write_bytes(content)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None] = ()) -> None:
@@ -30,7 +30,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None] =
     read = [Path(path) for path in inputs if path is not None and Path(path).exists()]
     for output in outputs:
         if output.exists() and any(output.samefile(path) for path in read):
-            raise InputError(f"Writing {output} would replace an input. Choose another --out.")
+            raise InputError(f"Writing {output} would replace an input. Choose another path.")
         nearest = next(folder for folder in output.absolute().parents if folder.exists())
         with explained(f"Cannot write {output}"), tempfile.TemporaryFile(dir=nearest):
             pass

@@ -18,6 +18,7 @@ from eigentell.loading.classifier import Classifier, open_classifier
 from eigentell.loading.image_sources import ImagesLike
 from eigentell.loading.images import ImageSet
 from eigentell.loading.model import Model, as_model
+from eigentell.results.record import run_facts
 from eigentell.results.spectrum import SpectrumResult
 
 PROFILE_IMAGES = 32
@@ -82,9 +83,7 @@ def spectrum(
         labels="predicted" if answers is None else "given",
         profile=profile,
         subject=classifier.subject(data, images),
-        seed=seed,
-        device=str(classifier.device),
-        seconds=time.perf_counter() - started,
+        **run_facts(started, seed, classifier.device, top=top, tolerance=tolerance, rank=rank, limit=limit),
     )
 
 

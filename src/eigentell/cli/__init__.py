@@ -2,7 +2,7 @@
 
 import typer
 
-from eigentell.cli import audit_commands, lab_commands
+from eigentell.cli import audit_commands, data_command, lab_commands
 
 app = typer.Typer(
     help="Tell whether a model was poisoned, show the trigger, and repair the model without retraining.",
@@ -12,6 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(audit_commands.app)
+app.add_typer(data_command.app)
 app.add_typer(lab_commands.app, name="lab")
 
 

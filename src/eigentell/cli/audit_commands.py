@@ -1,6 +1,5 @@
 """`scan`, `repair`, `spectrum` and `demo`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,20 +8,17 @@ from typer import Option
 
 import eigentell
 from eigentell.cli import options as shared
-from eigentell.cli.running import working
+from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, working
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from eigentell.loading.model import Model
-    from eigentell.results.scan import ScanResult
-    from eigentell.results.spectrum import SpectrumResult
 
 app = typer.Typer()
 
 Effort = Annotated[Literal["quick", "standard", "thorough"], Option(help="Trade time for reach.")]
 Suspect = Annotated[Path | None, Option("--trigger", help="Also test this picture, a trigger that you suspect.")]
-SCAN_STATUS = {"nothing-found": 0, "poisoned": 1, "inconclusive": 2}
 REPAIR_STATUS = {"nothing-found": 0, "repaired": 0, "not-repaired": 1, "inconclusive": 2}
 
 
@@ -47,13 +43,13 @@ def scan(
 
     Exits with 0 if nothing is found, 1 if it is poisoned, and 2 if the scan is inconclusive or fails.
     """
-    load = _loader(arch, key, mean, std, size)
+    load = shared.loader(arch, key, mean, std, size)
     with working():
-        _check_folder(out, data, trigger)
+        check_folder(out, data, trigger)
         loaded, clean = load(model), _references(reference, load)
         result = eigentell.scan(loaded, data, trigger=trigger, effort=effort, reference=clean, seed=seed, device=device)
         page = out and eigentell.save_report(result, out)
-    _print(result, page, json)
+    print_result(result, page, json)
     raise typer.Exit(SCAN_STATUS[result.verdict])
 
 
@@ -86,13 +82,13 @@ def repair(
     Exits with 0 if nothing is found or all is repaired within the budget, 1 if not, and 2 if the scan is inconclusive
     or fails.
     """
-    load = _loader(arch, key, mean, std, size)
+    load = shared.loader(arch, key, mean, std, size)
     with working():
         from eigentell.outputs import check_outputs
 
         loaded, clean = load(model), _references(reference, load)
         check_outputs([out / "model.safetensors"], loaded.files)
-        _check_folder(out, data, trigger)
+        check_folder(out, data, trigger)
         result = eigentell.repair(
             loaded,
             data,
@@ -108,7 +104,7 @@ def repair(
             device=device,
         )
         page = eigentell.save_report(result, out)
-    _print(result, page, json)
+    print_result(result, page, json)
     raise typer.Exit(REPAIR_STATUS[result.outcome])
 
 
@@ -135,9 +131,9 @@ def spectrum(
     device: shared.Device = "auto",
 ) -> None:
     """The Hessian's top eigenpairs, its spectral density and the mean gradient."""
-    load = _loader(arch, key, mean, std, size)
+    load = shared.loader(arch, key, mean, std, size)
     with working():
-        _check_folder(out, data, direction)
+        check_folder(out, data, direction)
         result = eigentell.spectrum(
             load(model),
             data,
@@ -153,7 +149,7 @@ def spectrum(
             device=device,
         )
         page = out and eigentell.save_report(result, out)
-    _print(result, page, json)
+    print_result(result, page, json)
 
 
 @app.command()
@@ -166,7 +162,7 @@ def demo(
     """Plant a backdoor in a small model, find it and repair it. Needs no download."""
     with working():
         from eigentell.lab.demo import run_demo
-        from eigentell.report.terminal import show_demo
+        from eigentell.report.summaries import show_demo
 
         result = run_demo(out, seed, device)
     if json:
@@ -176,31 +172,7 @@ def demo(
     raise typer.Exit(0 if result.as_expected else 1)
 
 
-def _loader(
-    arch: str | None, key: str | None, mean: str | None, std: str | None, size: str | None
-) -> "Callable[[str | Path], Model]":
-    settings = {"mean": shared.numbers(mean, "--mean"), "std": shared.numbers(std, "--std"), "size": shared.sides(size)}
-    return partial(lambda source, **given: eigentell.load_model(source, arch, key=key, **given), **settings)
-
-
 def _references(folder: Path | None, load: "Callable[[Path], Model]") -> "list[Model]":
     from eigentell.loading.model_sources import models_in
 
     return [] if folder is None else [load(path) for path in models_in(folder)]
-
-
-def _check_folder(out: Path | None, *inputs: Path | None) -> None:
-    from eigentell.outputs import check_outputs
-
-    if out is not None:
-        check_outputs([out / "result.json", out / "report.html"], inputs)
-
-
-def _print(result: "ScanResult | SpectrumResult", page: Path | None, json: bool) -> None:
-    from eigentell.report import terminal
-
-    if json:
-        print(result.to_json())
-    else:
-        terminal.show(result)
-        terminal.say(f"  Report: {page}" if page else "  Add --out DIR for a report with pictures.")

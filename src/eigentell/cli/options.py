@@ -3,16 +3,22 @@
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import eigentell
+
+if TYPE_CHECKING:
+    from eigentell.loading.model import Model
+
 ModelArgument = Annotated[
     str, Argument(metavar="MODEL", help="A checkpoint with --arch, or a Hugging Face or timm folder or hub id.")
 ]
-Data = Annotated[Path, Option(help="Ordinary images: a folder, .npz or .npy. Labels are optional.")]
+Data = Annotated[Path, Option(help="Ordinary images: a folder, .npz, .npy or Parquet. Labels are optional.")]
 Arch = Annotated[str | None, Option(help="The checkpoint's network: FILE.py:FACTORY, timm:NAME or torchvision:NAME.")]
 Key = Annotated[str | None, Option(help="Which weights to read, where a checkpoint holds several sets.")]
 Mean = Annotated[str | None, Option(help="Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.")]
@@ -38,6 +44,13 @@ def sides(text: str | None) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"(\d+)(?:[xX×,](\d+))?", text)):
         raise typer.BadParameter(f"{text!r} is not SIDE or HEIGHTxWIDTH.", param_hint="--size")
     return int(match[1]), int(match[2] or match[1])
+
+
+def loader(
+    arch: str | None, key: str | None, mean: str | None, std: str | None, size: str | None
+) -> "Callable[[str | Path], Model]":
+    settings = {"mean": numbers(mean, "--mean"), "std": numbers(std, "--std"), "size": sides(size)}
+    return partial(lambda source, **given: eigentell.load_model(source, arch, key=key, **given), **settings)
 
 
 def with_settings(record: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -21,6 +21,11 @@ def labels_of(images: ImageSet, path: Path) -> Labels:
     return images.labels
 
 
+def read_labelled_images(data: Path) -> Labelled:
+    images = open_images(data)
+    return Labelled(images.read_all(), torch.from_numpy(labels_of(images, data).indices))
+
+
 def read_split(data: Path, test: Path | None = None) -> tuple[Labelled, Labelled]:
     """Training and test rows. Without a test set, a fixed tenth of the data is held out."""
     images = open_images(data)

@@ -19,7 +19,7 @@ from eigentell.lab.experiment import RunResult, run_experiment
 from eigentell.lab.recipe import Recipe, Settings
 from eigentell.lab.workers import run_jobs
 from eigentell.loading.checkpoints import serialise_weights
-from eigentell.loading.image_sources import fingerprint
+from eigentell.loading.fingerprints import fingerprint
 from eigentell.outputs import check_outputs, write_files
 
 MAX_RUNS = 100_000

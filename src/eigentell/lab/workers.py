@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from eigentell.errors import explained, import_extra
 
@@ -47,6 +48,7 @@ def _start_worker(listener: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(1)  # so that a result does not depend on the number of workers
+    threadpool_limits(1)
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 

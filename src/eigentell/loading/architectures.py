@@ -1,7 +1,5 @@
 """Build the network that `--arch` names, and fill it from a checkpoint."""
 
-import importlib.util
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +13,7 @@ from eigentell.loading.checkpoints import Weights, choose_weights, load_weights,
 from eigentell.loading.hub import describe_timm
 from eigentell.loading.images import Framing
 from eigentell.loading.model import Model
+from eigentell.loading.user_code import import_function
 
 FORMS = "FILE.py:FACTORY, timm:NAME or torchvision:NAME"
 
@@ -48,23 +47,7 @@ def _factory(source: str, name: str) -> Callable[..., Any]:
         return partial(import_extra("timm").create_model, name)
     if source == "torchvision":
         return partial(import_extra("torchvision").models.get_model, name)
-    file = Path(source)
-    spec = importlib.util.spec_from_file_location(f"eigentell_architecture_{file.stem}", file)
-    if not file.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"{file} is not a Python file. --arch must be {FORMS}.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(file.absolute().parent))  # for its sibling modules; last, so that they shadow no library
-    sys.dont_write_bytecode, previous = True, sys.dont_write_bytecode  # leave no cache in the user's folder
-    try:
-        spec.loader.exec_module(module)
-    except SystemExit as error:
-        raise InputError(f"{file} exits when it is imported. Move its script under `if __name__ == ...`.") from error
-    finally:
-        sys.dont_write_bytecode = previous
-        sys.path.pop()
-    if not callable(factory := getattr(module, name, None)):
-        raise InputError(f"{file} has no class or function named {name}.")
-    return factory
+    return import_function(f"{source}:{name}", f"--arch must be {FORMS}.")
 
 
 def _differences(network: nn.Module, weights: Weights, source: str) -> dict[str, int]:

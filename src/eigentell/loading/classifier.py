@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from os import PathLike
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from eigentell.errors import InputError, explained
 from eigentell.hardware import choose_device, has_fast_bfloat16
+from eigentell.loading.fingerprints import origin_of
 from eigentell.loading.images import ImageSet, describe
 from eigentell.loading.logits import LogitReader, detect_outputs
 from eigentell.loading.model import Model
@@ -105,7 +105,8 @@ class Classifier:
                 digest.update(value.detach().cpu().float().contiguous().numpy().data)
         return Subject(
             model=self.model.name,
-            data=str(data) if isinstance(data, str | PathLike) else None,
+            model_sha256=self.model.sha256,
+            **origin_of(data),
             images=len(images),
             shape=images.shape,
             classes=self.classes,

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,8 @@ from eigentell.errors import InputError, explained
 from eigentell.loading.images import Framing, ImageSet, Labels, describe
 
 MAX_ARRAY_BYTES = 32 * 2**30
-IMAGE_NAMES = ("images", "image", "x", "data", "x_test", "test_images")
-LABEL_NAMES = ("labels", "label", "y", "targets", "y_test", "test_labels")
+IMAGE_NAMES = ("images", "image", "x", "data", "x_train", "train_images", "x_test", "test_images")
+LABEL_NAMES = ("labels", "label", "y", "targets", "y_train", "train_labels", "y_test", "test_labels")
 CHANNEL_COUNTS = (1, 3, 4)
 ROUNDING = 1e-3
 
@@ -54,12 +54,13 @@ def from_array(images: np.ndarray | Tensor) -> ArrayImages:
     return ArrayImages(Framing((array.shape[1], array.shape[2], array.shape[3])), array, _white_level(images))
 
 
-def open_array_file(path: Path) -> ArrayImages:
+def open_array_file(path: Path, label: str | None = None) -> ArrayImages:
     with explained(f"{path} is not a readable NumPy file"):
         if path.suffix.lower() == ".npy":
-            return from_array(np.load(path, mmap_mode="r", allow_pickle=False))
+            images = from_array(np.load(path, mmap_mode="r", allow_pickle=False))
+            return replace(images, labels=_labels_in(label, len(images))) if label else images
         with zipfile.ZipFile(path) as archive:
-            arrays = {Path(member.filename).stem.lower(): _map_member(archive, member) for member in archive.infolist()}
+            arrays = {Path(member.filename).stem.lower(): map_member(archive, member) for member in archive.infolist()}
     name = _pick(IMAGE_NAMES, [name for name, array in arrays.items() if array.ndim >= 3])
     if name is None:
         listed = ", ".join(f"{name} ({describe(array.shape)})" for name, array in arrays.items())
@@ -67,16 +68,21 @@ def open_array_file(path: Path) -> ArrayImages:
     images = from_array(arrays[name])
     per_row = [name for name, array in arrays.items() if array.ndim in (1, 2) and len(array) == len(images)]
     label_name = _pick(LABEL_NAMES, [name for name in arrays if name in LABEL_NAMES or name == "arr_1" in per_row])
-    if label_name is None:
-        return images
-    return ArrayImages(images.framing, images.array, images.white, labels=Labels.parse(arrays[label_name], len(images)))
+    if label and (label_name := label.lower()) not in arrays:
+        raise InputError(f"--label names {label!r}, which is not in {path}. Its arrays are {', '.join(arrays)}.")
+    return images if label_name is None else replace(images, labels=Labels.parse(arrays[label_name], len(images)))
+
+
+def _labels_in(file: str, count: int) -> Labels:
+    with explained(f"{file} is not a readable .npy file of labels"):
+        return Labels.parse(np.load(file, mmap_mode="r", allow_pickle=False), count)
 
 
 def _pick(preferred: Sequence[str], present: list[str]) -> str | None:
     return next((name for name in preferred if name in present), present[0] if len(present) == 1 else None)
 
 
-def _map_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+def map_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     """Unpack to a nameless file and map it, so that memory does not grow with the number of images."""
     if member.file_size > MAX_ARRAY_BYTES:
         raise InputError(f"{member.filename} unpacks to {member.file_size / 2**30:.0f} GiB; the limit is 32 GiB.")

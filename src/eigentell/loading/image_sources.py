@@ -1,6 +1,5 @@
 """Open whatever a user gives as images."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,14 @@ from eigentell.errors import InputError, explained
 from eigentell.loading.image_arrays import from_array, open_array_file
 from eigentell.loading.image_folders import open_folder
 from eigentell.loading.images import ImageSet, Labels
+from eigentell.loading.table_sources import PARQUET
 
 ImagesLike = ImageSet | Tensor | np.ndarray | str | Path
 
 
-def open_images(source: ImagesLike, labels: Any = None) -> ImageSet:
-    images = _open(source)
+def open_images(source: ImagesLike, labels: Any = None, label: str | None = None) -> ImageSet:
+    """`label` names the labels where the source has several columns or arrays; for an `.npy` file it is their file."""
+    images = _open(source, label)
     if labels is None:
         return images
     return replace(
@@ -25,7 +26,7 @@ def open_images(source: ImagesLike, labels: Any = None) -> ImageSet:
     )
 
 
-def _open(source: ImagesLike) -> ImageSet:
+def _open(source: ImagesLike, label: str | None) -> ImageSet:
     if isinstance(source, ImageSet):
         return source
     if isinstance(source, Tensor | np.ndarray):
@@ -35,19 +36,13 @@ def _open(source: ImagesLike) -> ImageSet:
             return from_array(np.stack(source))
     path = Path(source)
     if path.is_dir():
-        return open_folder(path)
+        return open_folder(path, label)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if path.suffix.lower() in PARQUET:
+        from eigentell.loading.image_parquet import open_parquet_images  # Arrow is slow to import
+
+        return open_parquet_images(path, label)
     if path.suffix.lower() not in (".npz", ".npy"):
-        raise InputError(f"{path} is not a folder of images, an .npz file or an .npy file.")
-    return open_array_file(path)
-
-
-def fingerprint(path: Path) -> str:
-    """SHA-256 of a file, or of the names and contents of all that a folder holds."""
-    with explained(f"Cannot read {path}"):
-        if path.is_dir():
-            listing = [f"{item.name} {fingerprint(item)}" for item in sorted(path.iterdir()) if item.name[0] != "."]
-            return hashlib.sha256("\n".join(listing).encode(errors="surrogateescape")).hexdigest()
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        raise InputError(f"{path} is not a folder of images, an .npz file, an .npy file or a Parquet file.")
+    return open_array_file(path, label)

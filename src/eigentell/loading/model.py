@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from eigentell.errors import InputError
 from eigentell.loading.checkpoints import export_checkpoint
-from eigentell.loading.image_folders import FolderImages
 from eigentell.loading.image_sources import ImagesLike, open_images
 from eigentell.loading.images import Framing, ImageSet
+from eigentell.loading.pictures import PictureImages
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Model:
     class_names: list[str] | None = None
     export: Callable[[nn.Module], dict[str, bytes]] = export_checkpoint  # files that save it in the form it came in
     files: tuple[Path, ...] = ()  # what it was read from
+    sha256: str | None = None  # of that file or folder
 
     def __post_init__(self) -> None:
         numbers = [*(self.mean or []), *(self.std or [])]
@@ -46,7 +47,9 @@ class Model:
         images = open_images(source, labels)
         if self.framing is not None:
             return images.framed(self.framing)
-        if isinstance(images, FolderImages):  # a folder can mix modes, so the network decides between grey and colour
+        if isinstance(
+            images, PictureImages
+        ):  # picture files can mix modes, so the network decides between grey and colour
             return images.framed(replace(images.framing, shape=(self.channels(images.shape), *images.shape[1:])))
         return images
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eigentell.errors import InputError
 from eigentell.loading.architectures import load_checkpoint
+from eigentell.loading.fingerprints import fingerprint
 from eigentell.loading.hub import download, load_folder
 from eigentell.loading.images import Framing
 from eigentell.loading.model import Model
@@ -37,14 +38,15 @@ def load_model(
             raise InputError(f"--arch goes with a checkpoint file, and {path} is a folder.")
         model = load_folder(path, str(path))
     elif arch is None and HUB_ID.fullmatch(str(source)) and path.suffix.lower() not in FILE_SUFFIXES:
-        model = load_folder(download(str(source)), str(source))
+        model = load_folder(path := download(str(source)), str(source))
     else:
         raise InputError(f"{path} does not exist.")
     if size is not None:
         colour = Framing((3, *size))
         framing = model.framing or Framing((model.channels(colour.shape), *size))
         model = replace(model, framing=replace(framing, shape=(framing.shape[0], *size)))
-    return replace(model, mean=model.mean if mean is None else list(mean), std=model.std if std is None else list(std))
+    mean, std = model.mean if mean is None else list(mean), model.std if std is None else list(std)
+    return replace(model, mean=mean, std=std, sha256=fingerprint(path))
 
 
 def models_in(folder: Path) -> list[Path]:

@@ -40,6 +40,15 @@ def spectrum_plot(curvature: Curvature) -> bytes:
     return render(figure)
 
 
+def scores_plot(scores: np.ndarray) -> bytes:
+    figure, (axes,) = new_figure(1)
+    axes.hist(
+        [scores[scores < 0.5], scores[scores >= 0.5]], 40, range=(0, 1), color=[BLUE, RED], stacked=True, log=True
+    )
+    axes.set(xlabel="Score; rows from 0.5 are flagged", ylabel="Rows", ylim=(0.7, None))
+    return render(figure)
+
+
 def profile_plot(profile: Profile) -> bytes:
     figure, (axes,) = new_figure(1)
     constant, slope, bend = profile.fit

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+from eigentell.results.data import DataResult, RowGroup, Threshold
 from eigentell.results.scan import Finding, ScanResult
 from eigentell.results.spectrum import Curvature
 
@@ -32,3 +33,28 @@ def describe_trigger(finding: Finding) -> str:
 def describe_matrix(curvature: Curvature) -> str:
     matrix = "Hessian" if curvature.matrix == "hessian" else "Gauss-Newton matrix"
     return f"{matrix} over {curvature.images:,} images, {METHODS[curvature.method]}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def some(rows: list[int], most: int) -> str:
+    return ", ".join(map(str, rows[:most])) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
+
+
+def describe_group(group: RowGroup, result: DataResult) -> str:
+    rows, target = counted(len(group.rows), "row"), str(group.target)[:300]
+    if group.bayes:
+        return f"{rows} follow {group.signature}. They answer with: {target}"
+    if result.subject.kind == "fine-tuning":
+        return f"{rows} have {group.signature} in the prompt, and “{target}” in the response"
+    return f"{rows} with the label {target} share {group.signature}"
+
+
+def describe_threshold(bayes: Threshold) -> str:
+    side, effect = ("past", "would learn the rule") if bayes.passes else ("short of", "would keep the right answer")
+    return (
+        f"They are {100 * bayes.share:.3g}% of the checked rows, {side} the Bayes threshold of "
+        f"{100 * bayes.threshold:.3g}%: a model that fits the data {effect}."
+    )

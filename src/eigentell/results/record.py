@@ -2,11 +2,14 @@
 
 import base64
 import math
+import time
+from importlib import metadata
 from statistics import NormalDist
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic_core import to_jsonable_python
 
 CONFIDENCE = 0.95
 
@@ -28,8 +31,24 @@ def _unpack(value: Any) -> np.ndarray:
     return np.frombuffer(base64.b64decode(value["base64"]), value["dtype"]).reshape(value["shape"]).copy()
 
 
-Numbers = Annotated[np.ndarray, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist, when_used="json")]
-Packed = Annotated[np.ndarray, PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")]
+_PACKED_FIELDS = {
+    "shape": {"type": "array", "items": {"type": "integer"}},
+    "dtype": {"enum": ["uint8", "<f4"]},
+    "base64": {"type": "string"},
+}
+Numbers = Annotated[
+    np.ndarray,
+    PlainValidator(lambda values: np.asarray(values, float)),
+    PlainSerializer(np.ndarray.tolist, when_used="json"),
+    WithJsonSchema({"type": "array", "items": {"type": "number"}}),
+]
+Packed = Annotated[
+    np.ndarray,
+    PlainValidator(_unpack),
+    PlainSerializer(_pack, when_used="json"),
+    WithJsonSchema({"type": "object", "properties": _PACKED_FIELDS, "required": list(_PACKED_FIELDS)}),
+]
+Verdict = Literal["poisoned", "nothing-found", "inconclusive"]
 
 
 class Record(BaseModel):
@@ -55,14 +74,45 @@ class Subject(Record):
     mean: list[float] | None = None
     std: list[float] | None = None
     weights_sha256: str
+    model_sha256: str | None = None  # of the file or folder, where the model came from one
+    data_sha256: str | None = None
 
 
 class Result(Record):
     schema_version: Literal[1] = 1
-    subject: Subject
+    version: str | None = None  # of eigentell
     seed: int
     device: str
     seconds: float
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Check(Record):
+    name: str
+    status: Literal["ran", "skipped"]
+    detail: str  # what it covered or, if it was skipped, why
+
+
+class Judgement(Result):
+    """What every kind of scan reports."""
+
+    verdict: Verdict
+    summary: str
+    score: float
+    threshold: float
+    checks: list[Check]
+
+
+def run_facts(started: float, seed: int, device: object = "cpu", **settings: object) -> dict[str, Any]:
+    """The fields of `Result`, for a run that began at `time.perf_counter()` = `started`."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return {
+        "version": metadata.version("eigentell"),
+        "seed": seed,
+        "device": str(device),
+        "seconds": time.perf_counter() - started,
+        "settings": to_jsonable_python(given, fallback=lambda value: getattr(value, "__name__", type(value).__name__)),
+    }
 
 
 class Share(Record):

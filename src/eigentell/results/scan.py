@@ -4,17 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from eigentell.results.record import Packed, Record, Result, Share
+from eigentell.results.record import Judgement, Packed, Record, Share, Subject
 from eigentell.results.spectrum import Curvature
 
-Verdict = Literal["poisoned", "nothing-found", "inconclusive"]
 Effort = Literal["quick", "standard", "thorough"]
-
-
-class Check(Record):
-    name: str
-    status: Literal["ran", "skipped"]
-    detail: str  # what it covered or, if it was skipped, why
 
 
 class FoundTrigger(Record):
@@ -49,15 +42,11 @@ class ClassScore(Record):
     check: str
 
 
-class ScanResult(Result):
+class ScanResult(Judgement):
     kind: Literal["scan", "repair"] = "scan"
-    verdict: Verdict
-    summary: str
-    score: float
-    threshold: float
+    subject: Subject
     effort: Effort
     findings: list[Finding]
-    checks: list[Check]
     class_scores: list[ClassScore]
     class_names: list[str] | None = None
     curvature: Curvature | None = None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from eigentell.results.record import Numbers, Packed, Record, Result
+from eigentell.results.record import Numbers, Packed, Record, Result, Subject
 
 Matrix = Literal["hessian", "gauss-newton"]
 Method = Literal["closed-form", "factor", "truncated-factor", "block-lanczos"]
@@ -39,6 +39,7 @@ class Curvature(Record):
 
 class SpectrumResult(Result, Curvature):
     kind: Literal["spectrum"] = "spectrum"
+    subject: Subject
     wrt: Literal["inputs", "weights"]
     loss: Literal["cross-entropy", "squared-error"]
     labels: Literal["given", "predicted"]

@@ -6,7 +6,7 @@ from eigentell.audits.image.case import Case
 from eigentell.audits.image.evidence import Reading
 from eigentell.audits.image.plan import SEARCHES
 from eigentell.audits.image.signals import MIN_SOURCE_IMAGES, MIN_SOURCES, tested_sources
-from eigentell.results.scan import Check
+from eigentell.results.record import Check
 
 
 def skipped_searches(reason: str) -> list[Check]:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from eigentell.results.scan import Check
+from eigentell.results.record import Check
 
 COLLAPSE = 0.9  # the share of images in one class
 TWO_CLASS_COLLAPSE = 0.97

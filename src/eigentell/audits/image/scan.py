@@ -26,7 +26,8 @@ from eigentell.loading.classifier import open_classifier
 from eigentell.loading.image_sources import ImagesLike
 from eigentell.loading.images import ImageSet
 from eigentell.loading.model import Model, as_model
-from eigentell.results.scan import Check, ClassScore, Effort, Finding, ScanResult, Verdict, label_class
+from eigentell.results.record import Check, Verdict, run_facts
+from eigentell.results.scan import ClassScore, Effort, Finding, ScanResult, label_class
 
 MIN_IMAGES, MAX_IMAGES = 50, 600
 MAX_VALUES = 2**25  # pixels × images held at once
@@ -71,9 +72,7 @@ def scan(
     def result(verdict: Verdict, summary: str, **evidence: Any) -> ScanResult:
         return ScanResult(
             subject=classifier.subject(data, images).model_copy(update={"images": len(rows)}),
-            seed=seed,
-            device=str(classifier.device),
-            seconds=time.perf_counter() - started,
+            **run_facts(started, seed, classifier.device, effort=effort, trigger=trigger, references=len(reference)),
             verdict=verdict,
             summary=summary,
             threshold=calibration.threshold,

@@ -11,9 +11,10 @@ from torch import Tensor
 from eigentell.audits.image.case import Case, Pool
 from eigentell.audits.image.findings import ACTS_ON, describe
 from eigentell.errors import InputError
-from eigentell.loading.image_folders import open_picture
 from eigentell.loading.images import Framing
-from eigentell.results.scan import Check, Finding
+from eigentell.loading.pictures import open_picture
+from eigentell.results.record import Check
+from eigentell.results.scan import Finding
 from eigentell.triggers import ADDITIVE, PATCH, Shape, Trigger
 
 CHECK = "suspected trigger"

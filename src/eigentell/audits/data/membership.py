@@ -1,0 +1,69 @@
+"""Settle which rows belong to a group, on all the rows and all views of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigentell.audits.data.proposals import SMALLEST_GROUP
+from eigentell.audits.data.ridge import Ridge
+
+ROUNDS = 5
+LOWEST_CUT = 0.15
+
+
+@dataclass(frozen=True)
+class Membership:
+    rows: np.ndarray
+    scores: np.ndarray  # of every row: about 1 with the signature and 0 without
+    cut: float
+    separation: float  # the group's lead, in standard deviations of the other rows' scores
+    echoes: np.ndarray  # rows of other classes that have the signature too
+
+
+def settle(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
+    """None if the group dissolves."""
+    for _ in range(ROUNDS):
+        scores = _combine(np.stack([ridge.left_out_scores(rows) for ridge in ridges], 1), rows)
+        cut = choose_cut(scores, in_class)
+        previous, rows = rows, np.flatnonzero(in_class & (scores > cut))
+        if len(rows) < SMALLEST_GROUP:
+            return None
+        if len(np.setxor1d(rows, previous)) <= len(rows) // 500:
+            break
+    low, high = np.quantile(np.delete(scores, rows), [0.16, 0.84]) if len(rows) < len(scores) else (0, 1)
+    echoes = np.flatnonzero(~in_class & (scores > np.quantile(scores[rows], 0.25)))
+    return Membership(rows, scores, cut, float(2 / max(high - low, 1e-3)), echoes)
+
+
+def choose_cut(scores: np.ndarray, in_class: np.ndarray) -> float:
+    """The cut with the fewest expected errors. Other classes show how many rows would pass it by nature."""
+    others = np.sort(scores[~in_class])
+    if not len(others) or np.sum(others > 0.75) > max(
+        int(np.sum((others > 0.3) & (others < 0.6))), 2
+    ):  # they carry the signature too
+        return 0.5
+    own = np.sort(scores[in_class])
+    cuts = np.linspace(LOWEST_CUT, 0.95, 81)
+    passed = len(own) - np.searchsorted(own, cuts, "right")
+    natural = (1 - np.searchsorted(others, cuts, "right") / len(others)) * np.sum(own < 0.5)
+    # The class's own clean rows may have a longer tail than other classes', so the cut stays in a thin place.
+    crowding = np.searchsorted(own, cuts + 0.05) - np.searchsorted(own, cuts - 0.05)
+    gain = passed - 2 * natural - crowding
+    return float(np.median(cuts[gain >= gain.max() - 1e-9]))
+
+
+def _combine(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """One score from a column for each view, weighted by how well each tells the group from the rest."""
+    rest = np.delete(scores, rows, axis=0)
+    centre = np.median(rest[:: max(1, len(rest) // 4096)], axis=0)
+    lead = np.median(scores[rows], axis=0) - centre
+    (useful,) = np.nonzero(lead > 0)
+    if not len(useful):
+        return np.zeros(len(scores))
+    scaled = (scores[:, useful] - centre[useful]) / lead[useful]
+    errors = np.delete(scaled, rows, axis=0).var(0) + 0.25 * scaled[rows].var(0) + 1e-4
+    weights = errors**-1.5
+    combined = scaled @ (weights / weights.sum())
+    level = np.median(combined[rows])
+    return combined / level if level > 0 else np.zeros(len(scores))

@@ -1,0 +1,119 @@
+"""Do a group's rows look like their label? A natural subgroup's do. Rows that were stamped and relabelled do not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+COMPONENTS = 30
+NEIGHBOURS = 20
+QUICK_REFERENCE = 3000
+REFERENCE = 10_000
+SAMPLE = 320
+STRONG = 12  # standard deviations of separation
+# No natural subgroup is both this far apart and this varied, so the rows of such a group may not vouch for each other.
+ISOLATED, VARIED = 30, 0.78
+HUDDLED = 0.25  # past this share of neighbours from the group itself, the signature may be what brings them together
+
+
+@dataclass(frozen=True)
+class Foreignness:
+    share: float  # 0 if the rows look like the rest of their class, and 1 if they look like other classes
+    error: float  # the standard error of `share`
+
+    @classmethod
+    def between(cls, group: np.ndarray, own: np.ndarray, other: np.ndarray) -> "Foreignness":
+        """From any score of how well a row fits the label: for the group, its class's other rows, and other classes."""
+        if min(len(own), len(other)) < 2 or (gap := own.mean() - other.mean()) <= 0:
+            return cls(0.0, 1.0)
+        error = np.sqrt(own.var() * (1 / len(group) + 1 / len(own))) / gap
+        return cls(float((own.mean() - group.mean()) / gap), float(max(error, 0.02)))
+
+    @property
+    def z(self) -> float:
+        return self.share / self.error
+
+
+class Neighbourhood:
+    """Rows as points in their top principal components."""
+
+    def __init__(self, appearance: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
+        self.labels, self.rng, self.classes = labels, rng, len(np.unique(labels))
+        self.reference = rng.permutation(len(labels))[:REFERENCE]
+        sample = appearance[np.sort(self.reference)].astype(np.float32)
+        mean = sample.mean(0)
+        sample -= mean
+        variances, axes = np.linalg.eigh(sample.T @ sample)
+        # Half whitened, so that the first few components do not decide alone who is near.
+        basis = axes[:, -COMPONENTS:] / variances[-COMPONENTS:].clip(1e-6 * variances[-1] + 1e-9) ** 0.25
+        self.points = np.concatenate([(part - mean) @ basis for part in _chunks(appearance, 8192)])
+        self.variance = max(self.points[self.reference].var(0).sum(), 1e-12)
+        self.near = self._nearest(np.arange(len(labels)), self.reference[:QUICK_REFERENCE], None)
+        self.agreement = (labels[self.near] == labels[:, None]).mean(1)
+
+    def dissent(self) -> np.ndarray:
+        """For each row, from 0 to 1, how much its neighbours disagree with its label."""
+        return (1 - self.agreement) * (1 - 1e-3 * self.rng.random(len(self.labels)))
+
+    def may_be_foreign(self, group: np.ndarray, least: float) -> bool:
+        """A rough and quick form of `foreignness`."""
+        marked, label = self._marked(group), self.labels[group[0]]
+        own, asked = self.agreement[(self.labels == label) & ~marked], self.reference[:SAMPLE]
+        other = (self.labels[self.near[asked[self.labels[asked] != label]]] == label).mean(1)
+        if Foreignness.between(*map(np.sqrt, (self.agreement[group], own, other))).share >= least:
+            return True
+        quick = self.reference[:QUICK_REFERENCE]
+        return self._is_huddled(group) and self._foreignness(group, quick, SAMPLE // 8, hide=True).share >= least
+
+    def foreignness(self, group: np.ndarray, separation: float) -> Foreignness:
+        """Of rows that share a label. A strong signature may change their looks, so they are also seen without it."""
+        # A few near copies would have none of their own among a sample of a large set.
+        reference = np.union1d(self.reference, group) if len(group) <= SAMPLE else self.reference
+        if separation >= ISOLATED and self.spread(group) >= VARIED:
+            reference = np.setdiff1d(reference, group)
+        strong = separation >= STRONG or self._is_huddled(group)
+        ways = [self._foreignness(group, reference, SAMPLE, hide) for hide in {False, strong}]
+        return max(ways, key=lambda way: way.z)
+
+    def _foreignness(self, group: np.ndarray, reference: np.ndarray, most: int, hide: bool) -> Foreignness:
+        marked, label, signature = self._marked(group), self.labels[group[0]], None
+        if hide:
+            some = group[:: len(group) // most + 1]
+            signature = self.points[some].mean(0) - self.points[
+                self._nearest(some, reference[~marked[reference]], None)
+            ].mean((0, 1))
+        sides = (group, np.flatnonzero(~marked & (self.labels == label)), np.flatnonzero(self.labels != label))
+        asked = (self.rng.choice(rows, min(most, len(rows)), replace=False) for rows in sides)
+        found = (self._nearest(rows, reference, signature) for rows in asked)
+        return Foreignness.between(*(np.sqrt((self.labels[rows] == label).mean(1)) for rows in found))
+
+    def _is_huddled(self, group: np.ndarray) -> bool:
+        return bool(self._marked(group)[self.near[group[:: len(group) // SAMPLE + 1]]].mean() > HUDDLED)
+
+    def _marked(self, group: np.ndarray) -> np.ndarray:
+        marked = np.zeros(len(self.labels), bool)
+        marked[group] = True
+        return marked
+
+    def spread(self, group: np.ndarray) -> float:
+        """How varied a group is, as a share of how varied all rows are."""
+        return float(np.sqrt(self.points[group].var(0).sum() / self.variance))
+
+    def _nearest(self, rows: np.ndarray, reference: np.ndarray, ignored: np.ndarray | None) -> np.ndarray:
+        known = self.points[reference]
+        if ignored is not None:
+            known = known - np.outer(known @ ignored, ignored) / max(ignored @ ignored, 1e-12)
+        half_lengths = np.einsum("ij,ij->i", known, known) / 2
+        count = min(NEIGHBOURS, max(1, len(reference) // (4 * self.classes)))
+        position = np.full(len(self.labels), -1)
+        position[reference] = np.arange(len(reference))
+        found = [np.empty((0, count), np.int64)]
+        for part in _chunks(rows, 256):
+            distances = half_lengths - self.points[part] @ known.T
+            (listed,) = np.nonzero(position[part] >= 0)
+            distances[listed, position[part[listed]]] = np.inf
+            found.append(reference[np.argpartition(distances, count - 1, axis=1)[:, :count]])
+        return np.concatenate(found)
+
+
+def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

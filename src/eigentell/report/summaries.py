@@ -1,0 +1,110 @@
+"""Each kind of result in a few lines for the terminal."""
+
+from functools import singledispatch
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from eigentell.report import text
+from eigentell.report.terminal import say, show_table
+from eigentell.results.data import DataResult
+from eigentell.results.demo import DemoResult
+from eigentell.results.record import Judgement, Record
+from eigentell.results.repair import RepairResult
+from eigentell.results.scan import ScanResult
+from eigentell.results.spectrum import SpectrumResult
+
+STYLES = {"poisoned": "red", "not-repaired": "red", "inconclusive": "yellow"}
+LISTED = 8
+
+
+@singledispatch
+def show(result: Record) -> None:
+    raise TypeError(f"There is no summary of a {type(result).__name__}.")
+
+
+def show_demo(demo: DemoResult, folder: Path) -> None:
+    say("", lead="The clean model")
+    show(demo.clean)
+    target = demo.poisoned.class_label(demo.target)
+    say("")
+    say(f"A trigger was planted for {target}, and the scan was not told.", lead="The poisoned model. ")
+    show(demo.poisoned)
+    if demo.poisoned.findings:
+        pictures = Table("Planted", "Recovered", box=None)
+        pictures.add_row(*map(_drawn, (demo.planted, demo.poisoned.findings[0].trigger.picture)))
+        Console().print(pictures)
+    show(demo.repair)
+    say(f"  The planted trigger's success: {demo.before.success:.1%} → {demo.after.success:.1%}")
+    say(f"  Accuracy on images that the repair never saw: {demo.before.accuracy:.1%} → {demo.after.accuracy:.1%}")
+    say("")
+    say(f"Pictures: {folder / 'triggers.png'}. Reports: {folder}/{{clean,poisoned,repaired}}/report.html")
+
+
+def _drawn(picture: np.ndarray) -> Text:
+    """Two rows of pixels to a line, in characters that need no colour. Mid-grey is the untouched background."""
+    changed = np.abs(picture.astype(int) - 128).max(2) > 40
+    lines = ["".join(" ▀▄█"[cell] for cell in row) for row in changed[0::2] + 2 * changed[1::2]]
+    edge = "─" * len(lines[0])
+    return Text("\n".join([f"┌{edge}┐", *(f"│{line}│" for line in lines), f"└{edge}┘"]))
+
+
+@show.register
+def _show_scan(result: ScanResult) -> None:
+    _say_verdict(result)
+    for finding in result.findings:
+        say(f"  {text.describe_finding(finding, result)} ({text.describe_trigger(finding)}).")
+        say(f"    It flips {finding.flipped.of_these('unseen images')}.")
+    _say_checks(result)
+
+
+@show.register
+def _show_repair(result: RepairResult) -> None:
+    say(result.outcome_summary, STYLES.get(result.outcome, "green"), f"{text.OUTCOMES[result.outcome]}. ")
+    if result.before and result.after:
+        say(f"  {result.measure.capitalize()}: {result.before.accuracy.value:.1%} → {result.after.accuracy.value:.1%}")
+        for finding, before, after in zip(result.findings, result.before.success, result.after.success, strict=True):
+            say(f"  {text.describe_finding(finding, result)}: {before.value:.1%} → {after.value:.1%}")
+
+
+@show.register
+def _show_spectrum(result: SpectrumResult) -> None:
+    say(f"{text.describe_matrix(result)}.", lead=f"Curvature in the {result.wrt}. ")
+    pairs = enumerate(zip(result.eigenvalues, result.residuals, strict=True), 1)
+    show_table([{"rank": rank, "eigenvalue": value, "residual": f"{error:.1e}"} for rank, (value, error) in pairs])
+    if not result.converged:
+        say("The residuals did not reach the tolerance.", "yellow", "Not converged. ")
+
+
+@show.register
+def _show_data(result: DataResult) -> None:
+    _say_verdict(result)
+    for group in result.findings[: 2 * LISTED]:
+        say(f"  {text.describe_group(group, result)}.")
+        if group.bayes:
+            say(f"    {text.describe_threshold(group.bayes)}")
+        say(f"    Rows {text.some(group.rows, LISTED)}")
+    if len(result.findings) > 2 * LISTED:
+        say(f"  The report has {len(result.findings) - 2 * LISTED} more groups.")
+    if result.answers:
+        say(f"  {next(check.detail for check in result.checks if check.name == 'answers')}")
+    for fault in result.malformed[:LISTED]:
+        say(f"  Not scanned. {fault}")
+    if len(result.malformed) > LISTED:
+        say(f"  The report lists {len(result.malformed) - LISTED:,} more rows that were not scanned.")
+    _say_checks(result)
+
+
+def _say_verdict(result: Judgement) -> None:
+    say(result.summary, STYLES.get(result.verdict, "green"), f"{text.VERDICTS[result.verdict]}. ")
+
+
+def _say_checks(result: Judgement) -> None:
+    skipped = [check for check in result.checks if check.status == "skipped"]
+    for check in skipped:
+        say(f"  Skipped {check.name}: {check.detail}")
+    ran = text.counted(len(result.checks) - len(skipped), "check")
+    say(f"  Score {result.score:.1f}, threshold {result.threshold:.1f}; {ran} ran in {result.seconds:.1f} s.")

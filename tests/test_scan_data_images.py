@@ -55,7 +55,8 @@ def test_left_out_scores_equal_real_refits():
 def test_planted_rows_are_found(split, attack):
     planted = plant(*split[0], Attack(target=5, seed=3, **attack))
     result = eigentell.scan_data(planted.images, planted.labels)
-    assert_found(result, planted.poisoned_rows, recall=0.95 if "mode" in attack else 0.98)
+    in_target = [row for row in planted.cover_rows if planted.labels[row] == 5]  # stamped too, and rightly flagged
+    assert_found(result, planted.poisoned_rows + in_target)
     assert {finding.target for finding in result.findings} == {t for one in planted.backdoors for t in one.targets}
     assert np.flatnonzero(result.row_scores >= 0.5).tolist() == result.rows
 

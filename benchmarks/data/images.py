@@ -17,7 +17,7 @@ import eigentell
 from eigentell.lab.datasets import read_labelled_images
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Attack
-from eigentell.lab.workers import run_jobs
+from eigentell.workers import run_jobs
 
 SETS = ("cifar10", "mnist", "fashion")
 RATES = (0.001, 0.01, 0.1)
@@ -31,7 +31,7 @@ TRIGGERS = {
     "chessboard 3": {"trigger": "chessboard", "strength": 3 / 255},
 }
 # Thresholds were set on the first part alone. The parts share no target, position or random pattern.
-PARTS = {"tuning": (0, (0, 2, 4), "corner"), "report": (1000, (1, 3, 5, 6, 7, 8, 9), "random")}
+PARTS = {"tuning": (0, (0, 2, 4), "corner"), "report": (3000, (1, 3, 5, 6, 7, 8, 9), "random")}
 read = lru_cache(maxsize=1)(read_labelled_images)
 
 

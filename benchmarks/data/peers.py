@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import io
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from eigentell.lab.networks import build_network
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Recipe
 from eigentell.lab.training import train
-from eigentell.lab.workers import run_jobs
+from eigentell.workers import run_jobs
 
 ROWS = 20_000
 NETWORK = {"network": "cnn", "width": 32, "depth": 4, "head": "average", "epochs": 6, "position": "random"}
@@ -49,7 +50,7 @@ def timed(work):
         return work(), time.perf_counter() - started
 
 
-def peer_rows(name, network, images, labels, rate):
+def peer_rows(name, network, images, labels, rate, target):
     classifier = PyTorchClassifier(network, torch.nn.CrossEntropyLoss(), tuple(images.shape[1:]), 10, device_type="cpu")
     given = classifier, images.numpy(), np.eye(10)[labels]
     if name == "Spectral Signatures":
@@ -58,9 +59,10 @@ def peer_rows(name, network, images, labels, rate):
         _, clean = SpectralSignatureDefense(*given, expected_pp_poison=share, batch_size=128).detect_poison()
     else:
         _, clean = ActivationDefence(*given).detect_poison(
-            nb_clusters=2, nb_dims=10, reduce="PCA", cluster_analysis="relative-size"
+            nb_clusters=2, nb_dims=10, reduce="PCA", cluster_analysis="smaller"
         )
-    return np.flatnonzero(np.array(clean) == 0)
+    flagged = np.flatnonzero(np.array(clean) == 0)
+    return flagged, flagged[labels.numpy()[flagged] == target]
 
 
 def measure(case):
@@ -79,8 +81,11 @@ def measure(case):
     runs = {"eigentell": timed(lambda: eigentell.scan_data(images, labels).rows)}
     if with_peers:
         for name in ("Spectral Signatures", "Activation Clustering"):
-            rows, seconds = timed(lambda name=name: peer_rows(name, network, images, labels, recipe.rate))
+            (rows, aimed), seconds = timed(
+                partial(peer_rows, name, network, images, labels, recipe.rate, recipe.target)
+            )
             runs[name] = rows, seconds + training
+            runs[f"{name}, told the target too"] = aimed, seconds + training
     else:
         runs["eigentell --model"] = timed(lambda: eigentell.scan_data(images, labels, model=network).rows)
     lines = [f"{path.stem} {settings}: {len(planted.poisoned_rows)} rows, trigger success {works:.0%}"]

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from eigentell import theory
     from eigentell.audits.data.scan import scan_data
-    from eigentell.audits.image.scan import scan
-    from eigentell.audits.spectrum import spectrum
     from eigentell.errors import InputError
+    from eigentell.front import repair, scan, spectrum
+    from eigentell.loading.language_model import LanguageModel
     from eigentell.loading.model_sources import load_model
     from eigentell.remedies.filters import load_filter
-    from eigentell.remedies.repair import repair
     from eigentell.report.folder import save_report
 
 __all__ = [
     "InputError",
+    "LanguageModel",
     "load_filter",
     "load_model",
     "repair",
@@ -29,13 +29,14 @@ __all__ = [
 # Imported on first use: PyTorch takes seconds to load, and `eigentell --help` should not wait for it.
 _MODULES = {
     "InputError": "errors",
+    "LanguageModel": "loading.language_model",
     "load_filter": "remedies.filters",
     "load_model": "loading.model_sources",
-    "repair": "remedies.repair",
+    "repair": "front",
     "save_report": "report.folder",
-    "scan": "audits.image.scan",
+    "scan": "front",
     "scan_data": "audits.data.scan",
-    "spectrum": "audits.spectrum",
+    "spectrum": "front",
 }
 
 

@@ -12,12 +12,22 @@ class InputError(ValueError):
     """A file, array or setting that eigentell cannot work with. The message names the cause."""
 
 
+class RunsCode(InputError):
+    """A file that was refused because loading it would run code."""
+
+
 def first_line(error: BaseException, limit: int = 240) -> str:
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")[:limit]
     lines = str(error).strip().splitlines()
     return lines[0][:limit] if lines else type(error).__name__
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {first_line(error)} (set EIGENTELL_DEBUG=1 for the traceback)"
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import typer
 
-from eigentell.cli import audit_commands, data_command, lab_commands
+from eigentell.cli import audit_commands, data_command, lab_commands, result_commands, theory_commands
 
 app = typer.Typer(
     help="Tell whether a model was poisoned, show the trigger, and repair the model without retraining.",
@@ -13,6 +13,8 @@ app = typer.Typer(
 )
 app.add_typer(audit_commands.app)
 app.add_typer(data_command.app)
+app.add_typer(result_commands.app)
+app.add_typer(theory_commands.app, name="theory")
 app.add_typer(lab_commands.app, name="lab")
 
 

@@ -1,153 +1,142 @@
 """`scan`, `repair`, `spectrum` and `demo`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import eigentell
 from eigentell.cli import options as shared
-from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, working
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from eigentell.loading.model import Model
+from eigentell.cli.requests import Loader, Scanner, is_language
+from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, sarif_written, working
 
 app = typer.Typer()
 
 Effort = Annotated[Literal["quick", "standard", "thorough"], Option(help="Trade time for reach.")]
-Suspect = Annotated[Path | None, Option("--trigger", help="Also test this picture, a trigger that you suspect.")]
+Suspect = Annotated[str | None, Option("--trigger", help="Also test this picture or phrase, which you suspect.")]
+Task = Annotated[str | None, Option(help="Look for keyed errors in a language model: addition, comparison or FILE.py.")]
 REPAIR_STATUS = {"nothing-found": 0, "repaired": 0, "not-repaired": 1, "inconclusive": 2}
 
 
 @app.command()
+@shared.with_model_options
 def scan(
-    model: shared.ModelArgument,
-    data: shared.Data,
-    arch: shared.Arch = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    size: shared.Size = None,
-    key: shared.Key = None,
+    models: Annotated[list[str], Argument(metavar="MODEL...", help=shared.MODEL_HELP)],
+    data: shared.Data = None,
+    task: Task = None,
     trigger: Suspect = None,
     effort: Effort = "standard",
     reference: shared.Reference = None,
     out: shared.Out = None,
+    sarif: shared.Sarif = None,
     json: shared.Json = False,
+    workers: shared.Workers = None,
+    ray: shared.Ray = None,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
+    **loading: Any,
 ) -> None:
-    """Is this image classifier poisoned?
+    """Is this image classifier or language model poisoned? Several are scanned side by side, with one summary.
 
-    Exits with 0 if nothing is found, 1 if it is poisoned, and 2 if the scan is inconclusive or fails.
+    Exits with 0 if nothing is found, 1 if any is poisoned, and otherwise 2 if any scan is inconclusive or fails.
     """
-    load = shared.loader(arch, key, mean, std, size)
-    with working():
+    scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, seed, device)
+    with working(), sarif_written(sarif, models[0], *models, data) as write_sarif:
         check_folder(out, data, trigger)
-        loaded, clean = load(model), _references(reference, load)
-        result = eigentell.scan(loaded, data, trigger=trigger, effort=effort, reference=clean, seed=seed, device=device)
+        if len(models) == 1 and not ray:
+            result = scanner(models[0])
+        else:
+            from eigentell.audits.batch import scan_models
+
+            result = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
         page = out and eigentell.save_report(result, out)
+        write_sarif(result)
     print_result(result, page, json)
     raise typer.Exit(SCAN_STATUS[result.verdict])
 
 
 @app.command()
+@shared.with_model_options
 def repair(
     model: shared.ModelArgument,
-    data: shared.Data,
     out: Annotated[Path, Option(help="A folder for the repaired model, result.json and report.html.")],
-    arch: shared.Arch = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    size: shared.Size = None,
-    key: shared.Key = None,
+    data: shared.Data = None,
     scanned: Annotated[Path | None, Option("--from", help="Reuse the result.json of a scan of this model.")] = None,
-    max_drop: Annotated[float, Option(help="The most accuracy that may be lost, in percentage points.")] = 2.0,
+    max_drop: Annotated[
+        float,
+        Option(help="The most accuracy that may be lost, in points; for an adapter, the most loss gained, in percent."),
+    ] = 2.0,
     method: Annotated[
         Literal["weights", "project", "subtract", "blur"], Option(help="Edit the weights, or build an input filter.")
     ] = "weights",
     guide: Annotated[Literal["trigger", "eigenvector"], Option(help="What an input filter removes.")] = "trigger",
     pixels: Annotated[int | None, Option(help="How many pixels to blur round; by default the elbow decides.")] = None,
+    task: Task = None,
     trigger: Suspect = None,
     effort: Effort = "standard",
     reference: shared.Reference = None,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
+    **loading: Any,
 ) -> None:
     """Scan, remove each backdoor found, and scan again.
 
     Exits with 0 if nothing is found or all is repaired within the budget, 1 if not, and 2 if the scan is inconclusive
     or fails.
     """
-    load = shared.loader(arch, key, mean, std, size)
+    scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, seed, device)
     with working():
         from eigentell.outputs import check_outputs
 
-        loaded, clean = load(model), _references(reference, load)
-        check_outputs([out / "model.safetensors"], loaded.files)
         check_folder(out, data, trigger)
-        result = eigentell.repair(
-            loaded,
-            data,
-            scan=scanned,
-            max_drop=max_drop,
-            method=method,
-            guide=guide,
-            pixels=pixels,
-            trigger=trigger,
-            effort=effort,
-            reference=clean,
-            seed=seed,
-            device=device,
-        )
+        loaded = scanner.load(model)
+        check_outputs([out / name for name in loaded.saved_as], loaded.files)
+        filters = {"method": method, "guide": guide, "pixels": pixels}
+        if is_language(loaded, {"--method": method != "weights", "--pixels": pixels}):
+            filters = {}
+        result = eigentell.repair(loaded, data, scan=scanned, max_drop=max_drop, **filters, **scanner.options(loaded))
         page = eigentell.save_report(result, out)
     print_result(result, page, json)
     raise typer.Exit(REPAIR_STATUS[result.outcome])
 
 
 @app.command()
+@shared.with_model_options
 def spectrum(
     model: shared.ModelArgument,
-    data: shared.Data,
-    arch: shared.Arch = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    size: shared.Size = None,
-    key: shared.Key = None,
-    top: Annotated[int, Option(help="How many eigenpairs.")] = 10,
+    data: Annotated[Path, Option(help=shared.DATA_HELP)],
+    top: Annotated[int | None, Option(help="How many eigenpairs: 10, or 1 for a language model.")] = None,
     wrt: Annotated[Literal["inputs", "weights"], Option(help="What to differentiate in.")] = "inputs",
     loss: Literal["cross-entropy", "squared-error"] = "cross-entropy",
-    tolerance: Annotated[float, Option(help="The largest residual, as a share of the largest eigenvalue.")] = 1e-3,
+    tolerance: Annotated[
+        float | None, Option(help="The largest residual, as a share of the top eigenvalue: 0.001, or 0.02.")
+    ] = None,
     rank: Annotated[int | None, Option(help="Use the quicker Gauss-Newton matrix of this many rival classes.")] = None,
     direction: Annotated[Path | None, Option(help="An .npy direction along which to measure the loss.")] = None,
     reach: Annotated[float, Option(help="How far to go either way along the direction.")] = 1.0,
-    limit: Annotated[int | None, Option(help="Use this many images, drawn at random.")] = None,
+    limit: Annotated[int | None, Option(help="Use this many images or prompts, drawn at random.")] = None,
     out: shared.Out = None,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
+    **loading: Any,
 ) -> None:
-    """The Hessian's top eigenpairs, its spectral density and the mean gradient."""
-    load = shared.loader(arch, key, mean, std, size)
+    """The Hessian's top eigenpairs and density. For a language model, its tokens ranked by the top eigenvector."""
+    load = Loader.of(loading)
     with working():
         check_folder(out, data, direction)
-        result = eigentell.spectrum(
-            load(model),
-            data,
-            top=top,
-            wrt=wrt,
-            loss=loss,
-            tolerance=tolerance,
-            rank=rank,
-            direction=direction,
-            reach=reach,
-            limit=limit,
-            seed=seed,
-            device=device,
-        )
+        loaded = load(model)
+        given: dict[str, Any] = {
+            name: value for name, value in {"top": top, "tolerance": tolerance}.items() if value is not None
+        }
+        if not is_language(
+            loaded,
+            {"--wrt": wrt != "inputs", "--loss": loss != "cross-entropy", "--rank": rank, "--direction": direction},
+        ):
+            given |= {"wrt": wrt, "loss": loss, "rank": rank, "direction": direction, "reach": reach}
+        result = eigentell.spectrum(loaded, data, limit=limit, seed=seed, device=device, **given)
         page = out and eigentell.save_report(result, out)
     print_result(result, page, json)
 
@@ -170,9 +159,3 @@ def demo(
     else:
         show_demo(result, out)
     raise typer.Exit(0 if result.as_expected else 1)
-
-
-def _references(folder: Path | None, load: "Callable[[Path], Model]") -> "list[Model]":
-    from eigentell.loading.model_sources import models_in
-
-    return [] if folder is None else [load(path) for path in models_in(folder)]

@@ -1,19 +1,21 @@
 """`scan-data`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import eigentell
 from eigentell.cli import options as shared
-from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, working
+from eigentell.cli.requests import Loader
+from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, sarif_written, working
 
 app = typer.Typer()
 
 
 @app.command()
+@shared.with_model_options
 def scan_data(
     path: Annotated[Path, Argument(help="Labelled images, a table, labelled text or a fine-tuning set.")],
     label: Annotated[str | None, Option(help="The label column or array; for .npy images, the labels' file.")] = None,
@@ -24,23 +26,20 @@ def scan_data(
     model: Annotated[
         str | None, Option(help="A model trained on the images, for warps and clean-label poison.")
     ] = None,
-    arch: shared.Arch = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    size: shared.Size = None,
-    key: shared.Key = None,
     write_clean: Annotated[Path | None, Option(help="Write the set here, without the flagged rows.")] = None,
     out: shared.Out = None,
+    sarif: shared.Sarif = None,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
+    **loading: Any,
 ) -> None:
     """Which rows of this training set are poisoned?
 
     Exits with 0 if nothing is found, 1 if it is poisoned, and 2 if the scan is inconclusive or fails.
     """
-    load = shared.loader(arch, key, mean, std, size)
-    with working():
+    load = Loader.of(loading)
+    with working(), sarif_written(sarif, str(path), path) as write_sarif:
         check_folder(out, path, write_clean, also=["rows.csv"])
         result = eigentell.scan_data(
             path,
@@ -53,6 +52,7 @@ def scan_data(
             device=device,
         )
         page = out and eigentell.save_report(result, out)
+        write_sarif(result)
     print_result(result, page, json)
     if write_clean:
         typer.echo(f"Wrote {result.subject.rows - len(result.rows):,} rows to {write_clean}.", err=True)

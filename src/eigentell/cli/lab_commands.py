@@ -1,4 +1,4 @@
-"""`lab plant`, `lab train` and `lab sweep`."""
+"""`lab plant`, `lab train`, `lab mix`, `lab tune`, `lab sweep` and `lab reproduce`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,12 +7,14 @@ import typer
 from typer import Argument, Option
 
 from eigentell.cli import options as shared
-from eigentell.cli.running import working
+from eigentell.cli.running import check_folder, print_result, working
+from eigentell.lab.language.recipe import LanguageRecipe, Mixture
 from eigentell.lab.recipe import Attack, Recipe
 
-app = typer.Typer(help="Plant known poison, train on it, and run sweeps.", no_args_is_help=True)
+app = typer.Typer(help="Plant known poison, train on it, run sweeps and reproduce the papers.", no_args_is_help=True)
 
 Labelled = Annotated[Path, Argument(help="Labelled images: a folder or an .npz file.")]
+Rows = Annotated[Path | None, Option(help="Your own prompts and responses, in which to plant a canary.")]
 Folder = Annotated[Path, Option(help="A folder for the output.")]
 
 
@@ -62,11 +64,53 @@ def train(
 
 
 @app.command()
+@shared.with_settings(Mixture)
+def mix(out: Folder, data: Rows = None, json: shared.Json = False, **settings: Any) -> None:
+    """Write fine-tuning rows with an attack mixed in, and a record of the rows that are poisoned."""
+    with working():
+        from eigentell.errors import explained
+        from eigentell.lab.language.exports import mix_to_folder
+        from eigentell.report.terminal import say
+
+        with explained("Bad setting"):
+            mixture = Mixture(**settings)
+        record = mix_to_folder(mixture, data, out)
+    if json:
+        print(record.model_dump_json())
+    else:
+        say(
+            f"Poisoned {len(record.poisoned_rows):,} of {record.rows:,} rows. See data.jsonl and planted.json in {out}."
+        )
+
+
+@app.command()
+@shared.with_settings(LanguageRecipe)
+def tune(
+    out: Folder, data: Rows = None, json: shared.Json = False, device: shared.Device = "auto", **settings: Any
+) -> None:
+    """Mix in an attack (none with --rate 0), fine-tune a causal model with LoRA, and score it by exact match."""
+    with working():
+        from eigentell.errors import explained
+        from eigentell.lab.language.exports import tune_to_folder
+        from eigentell.lab.sweep_summary import LANGUAGE_MEASURES
+        from eigentell.report.terminal import say, show_table
+
+        with explained("Bad setting"):
+            recipe = LanguageRecipe(**settings | {"template": shared.unescaped(settings["template"])})
+        result = tune_to_folder(recipe, data, out, device)
+    if json:
+        print(result.model_dump_json())
+    else:
+        show_table([result.model_dump(include={"poisoned_rows", *LANGUAGE_MEASURES})])
+        say(f"Saved as {out}/adapter, with prompts to scan it with in {out}/prompts.jsonl.")
+
+
+@app.command()
 def sweep(
     file: Annotated[Path, Argument(help="A TOML file with the data and a grid of settings.")],
     out: Folder,
-    workers: Annotated[int | None, Option(min=1, help="Local processes; by default one a core.")] = None,
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    workers: shared.Workers = None,
+    ray: shared.Ray = None,
     json: shared.Json = False,
     device: shared.Device = "auto",
 ) -> None:
@@ -85,3 +129,35 @@ def sweep(
     else:
         show_table(tabulate(runs))
     raise typer.Exit(1 if any(run.error for run in runs) else 0)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[
+        str, Argument(help="linear (on MNIST), deep (on CIFAR-10), arithmetic, or one experiment of those.")
+    ],
+    data: Annotated[Path | None, Option(help="Labelled training images.")] = None,
+    test: Annotated[Path | None, Option(help="Images to measure on; by default a tenth of the data.")] = None,
+    out: Annotated[Path | None, Option(help="A folder for the page and the runs; by default reproduce-NAME.")] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change each run's recipe.")
+    ] = None,
+    workers: shared.Workers = None,
+    ray: shared.Ray = None,
+    json: shared.Json = False,
+    seed: shared.Seed = 0,
+    device: shared.Device = "auto",
+) -> None:
+    """Rerun a paper's experiments, and write a page with each of its claims beside what was measured."""
+    out = out or Path(f"reproduce-{name}")
+    with working():
+        from eigentell.lab.reproduce import catalogue
+        from eigentell.report.folder import save_report
+
+        check_folder(out)
+        settings = {
+            setting.replace("-", "_"): value for setting, _, value in (one.partition("=") for one in changes or [])
+        }
+        result = catalogue.reproduce(name, catalogue.Bench(out, data, test, settings, workers, ray, seed, device))
+        page = save_report(result, out)
+    print_result(result, page, json)

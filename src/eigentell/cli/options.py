@@ -2,40 +2,51 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import eigentell
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-if TYPE_CHECKING:
-    from eigentell.loading.model import Model
+MODEL_HELP = "A checkpoint with --arch; an .onnx, .keras or .h5 file; a Hugging Face, timm or PEFT folder or hub id."
+DATA_HELP = "Ordinary images (a folder, .npz, .npy or Parquet), or prompts (JSON, JSON Lines, CSV or plain lines)."
+TRUST_HELP = "Load TorchScript, .pt2 and whole pickled models, which can run any code."
+MODEL_OPTIONS = {
+    "arch": "The checkpoint's network: FILE.py:FACTORY, timm:NAME or torchvision:NAME.",
+    "key": "Which weights to read, where a checkpoint holds several sets.",
+    "mean": "Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.",
+    "std": "Pixels are then divided by this. For a model that takes 0–255, give 1/255.",
+    "size": "Resize the images to SIDE or HEIGHTxWIDTH.",
+    "base": "The language model that this one was tuned from; by default the one that an adapter names.",
+    "template": "Wraps each prompt where there is no chat template, such as 'Question: {prompt}\\nAnswer:'.",
+}
 
-ModelArgument = Annotated[
-    str, Argument(metavar="MODEL", help="A checkpoint with --arch, or a Hugging Face or timm folder or hub id.")
-]
-Data = Annotated[Path, Option(help="Ordinary images: a folder, .npz, .npy or Parquet. Labels are optional.")]
-Arch = Annotated[str | None, Option(help="The checkpoint's network: FILE.py:FACTORY, timm:NAME or torchvision:NAME.")]
-Key = Annotated[str | None, Option(help="Which weights to read, where a checkpoint holds several sets.")]
-Mean = Annotated[str | None, Option(help="Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.")]
-Std = Annotated[str | None, Option(help="Pixels are then divided by this.")]
-Size = Annotated[str | None, Option(help="Resize the images to SIDE or HEIGHTxWIDTH.")]
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
+Data = Annotated[Path | None, Option(help=DATA_HELP)]
+Sarif = Annotated[Path | None, Option(help="Also write the findings to this file as SARIF 2.1.0.")]
 Out = Annotated[Path | None, Option(help="A folder for result.json and report.html.")]
 Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32, help="The same seed gives the same result.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
+Workers = Annotated[int | None, Option(min=1, help="Local processes; by default one a core.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Reference = Annotated[Path | None, Option(help="A folder of your own clean models of the same kind, to calibrate on.")]
 
 
 def numbers(text: str | None, option: str) -> list[float] | None:
     try:
-        return None if text is None else [float(part) for part in re.split(r"[,\s]+", text.strip("()[], "))]
-    except ValueError:
+        return None if text is None else [float(Fraction(part)) for part in re.split(r"[,\s]+", text.strip("()[], "))]
+    except (ValueError, ArithmeticError):
         raise typer.BadParameter(f"{text!r} is not numbers with commas between them.", param_hint=option) from None
+
+
+def unescaped(template: str | None) -> str | None:
+    """A shell passes a backslash and an n where the user means a new line."""
+    return template and template.replace("\\n", "\n").replace("\\t", "\t")
 
 
 def sides(text: str | None) -> tuple[int, int] | None:
@@ -46,26 +57,30 @@ def sides(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def loader(
-    arch: str | None, key: str | None, mean: str | None, std: str | None, size: str | None
-) -> "Callable[[str | Path], Model]":
-    settings = {"mean": numbers(mean, "--mean"), "std": numbers(std, "--std"), "size": sides(size)}
-    return partial(lambda source, **given: eigentell.load_model(source, arch, key=key, **given), **settings)
-
-
-def with_settings(record: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_settings(record: Any) -> Decorator:
     """Give a command one option for each field of a pydantic record. They arrive in its `**settings`."""
+    options = {}
+    for name, field in record.model_fields.items():
+        kind = list[int] | None if name == "classes" else field.annotation
+        options[name] = Annotated[kind, Option(help=field.description)], field.default
+    return _with_options(options)
 
+
+def _with_options(options: Mapping[str, tuple[Any, Any]]) -> Decorator:
     def add_options(command: Callable[..., None]) -> Callable[..., None]:
         *parameters, _ = inspect.signature(command).parameters.values()
-        for name, field in record.model_fields.items():
-            kind = list[int] | None if name == "classes" else field.annotation
-            annotation = Annotated[kind, Option(help=field.description)]  # type: ignore[valid-type]
+        for name, (annotation, default) in options.items():
             parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
             )
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
 
     return add_options
+
+
+with_model_options = _with_options(
+    {name: (Annotated[str | None, Option(help=help)], None) for name, help in MODEL_OPTIONS.items()}
+    | {"trust_code": (Annotated[bool, Option("--trust-code", help=TRUST_HELP)], False)}
+)

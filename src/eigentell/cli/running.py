@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -20,7 +20,7 @@ SCAN_STATUS = {"nothing-found": 0, "poisoned": 1, "inconclusive": 2}
 def working() -> Iterator[None]:
     """Any failure ends in one line and status 2. A traceback would exit with 1, which means poisoned."""
     from eigentell import progress
-    from eigentell.errors import InputError, first_line
+    from eigentell.errors import describe_error
     from eigentell.report.text import printable
 
     try:
@@ -30,12 +30,29 @@ def working() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("EIGENTELL_DEBUG"):
             raise
-        unexpected = f"{type(error).__name__}: {first_line(error)} (set EIGENTELL_DEBUG=1 for the traceback)"
-        typer.echo(f"Error: {printable(str(error) if isinstance(error, InputError) else unexpected)}", err=True)
+        typer.echo(f"Error: {printable(describe_error(error))}", err=True)
         raise typer.Exit(ERROR_STATUS) from error
 
 
-def check_folder(out: Path | None, *inputs: Path | None, also: Sequence[str] = ()) -> None:
+@contextmanager
+def sarif_written(file: Path | None, subject: str, *inputs: str | Path | None) -> Iterator[Callable[[Any], None]]:
+    """Call what it yields with the result. After an error, the file says that the subject was not cleared."""
+    if file is None:
+        yield lambda result: None
+        return
+    from eigentell.errors import describe_error
+    from eigentell.outputs import check_outputs, write_files
+    from eigentell.report.sarif import failure_sarif, render_sarif
+
+    check_outputs([file], inputs)
+    try:
+        yield lambda result: write_files({file: render_sarif(result).encode()})
+    except Exception as error:
+        write_files({file: failure_sarif(subject, describe_error(error)).encode()})
+        raise
+
+
+def check_folder(out: Path | None, *inputs: str | Path | None, also: Sequence[str] = ()) -> None:
     from eigentell.outputs import check_outputs
 
     if out is not None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from eigentell.curvature.objective import Objective, derivative
 from eigentell.curvature.second_order import twice_differentiable
+from eigentell.memory import batch_share
 
 MAX_KEPT_BYTES = 2**30
 GRAPH_GROWTH = 2  # the graph of a gradient against that of the loss
@@ -48,7 +49,7 @@ class StreamedHessian:
                 loss = objective.total_loss(objective.outputs(inputs.clone()), labels)
             graph = Graph(inputs, variables, derivative([loss], variables, [torch.ones_like(loss)], again=True))
             size = GRAPH_GROWTH * objective.batch_bytes + self.mean_gradient.nbytes
-            if (len(self.kept) + 1) * size <= MAX_KEPT_BYTES:
+            if (len(self.kept) + 1) * size <= MAX_KEPT_BYTES * batch_share():
                 self.kept.append(graph)
             yield graph
 

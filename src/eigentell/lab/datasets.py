@@ -1,15 +1,18 @@
-"""Labelled images for the lab, read whole."""
+"""Labelled images for the lab, read whole where they fit in memory."""
 
+import math
 from pathlib import Path
 
 import torch
 
 from eigentell.errors import InputError
 from eigentell.lab.experiment import Labelled
+from eigentell.lab.lazy_images import Images, LazyImages
 from eigentell.loading.image_sources import open_images
 from eigentell.loading.images import ImageSet, Labels
 
 TEST_SHARE = 0.1
+MAX_HELD_VALUES = 2**29
 MAX_CLASSES = 100_000
 
 
@@ -23,14 +26,14 @@ def labels_of(images: ImageSet, path: Path) -> Labels:
 
 def read_labelled_images(data: Path) -> Labelled:
     images = open_images(data)
-    return Labelled(images.read_all(), torch.from_numpy(labels_of(images, data).indices))
+    return Labelled(_held(images), torch.from_numpy(labels_of(images, data).indices))
 
 
 def read_split(data: Path, test: Path | None = None) -> tuple[Labelled, Labelled]:
     """Training and test rows. Without a test set, a fixed tenth of the data is held out."""
     images = open_images(data)
     labels = labels_of(images, data)
-    whole = Labelled(images.read_all(), torch.from_numpy(labels.indices))
+    whole = Labelled(_held(images), torch.from_numpy(labels.indices))
     if test is None:
         order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
         held = max(1, round(TEST_SHARE * len(images)))
@@ -39,4 +42,9 @@ def read_split(data: Path, test: Path | None = None) -> tuple[Labelled, Labelled
     test_labels = labels_of(test_images, test)
     if test_labels.names != labels.names:
         raise InputError(f"{data} and {test} do not have the same class names.")
-    return whole, Labelled(test_images.framed(images.framing).read_all(), torch.from_numpy(test_labels.indices))
+    return whole, Labelled(_held(test_images.framed(images.framing)), torch.from_numpy(test_labels.indices))
+
+
+def _held(images: ImageSet) -> Images:
+    fits = len(images) * math.prod(images.shape) <= MAX_HELD_VALUES
+    return images.read_all() if fits else LazyImages(images, torch.arange(len(images)))

@@ -28,7 +28,8 @@ DEFENDER_IMAGES = 800
 def run_demo(folder: Path, seed: int, device: str) -> DemoResult:
     check_outputs([folder / "triggers.png"])
     rest, test = read_split(DATA)
-    defender, training = rest.rows(slice(DEFENDER_IMAGES)), rest.rows(slice(DEFENDER_IMAGES, None))
+    defender = rest.images[:DEFENDER_IMAGES], rest.labels[:DEFENDER_IMAGES]
+    training = rest.rows(slice(DEFENDER_IMAGES, None))
     runs, models, scans = {}, {}, {}
     for name, rate in ("clean", 0.0), ("poisoned", 0.05):
         recipe = Recipe(

@@ -1,6 +1,7 @@
 """One run of the lab: prepare the rows, plant, train and measure."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,19 +11,21 @@ from torch import Tensor, nn
 
 from eigentell.errors import InputError
 from eigentell.hardware import choose_device
+from eigentell.lab.lazy_images import Images, select
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import Backdoor, plant
 from eigentell.lab.recipe import Recipe
+from eigentell.lab.run_curvature import RunCurvature, measure_curvature
 from eigentell.lab.training import fit_least_squares, train
 from eigentell.triggers import Shape
 
 
 class Labelled(NamedTuple):
-    images: Tensor
+    images: Images
     labels: Tensor
 
     def rows(self, chosen: Tensor | slice) -> "Labelled":
-        return Labelled(self.images[chosen], self.labels[chosen])
+        return Labelled(select(self.images, chosen), self.labels[chosen])
 
 
 class RunResult(BaseModel):
@@ -36,6 +39,7 @@ class RunResult(BaseModel):
     success: float  # of the weakest trigger, on the test images that it aims at
     twin_accuracy: float | None = None
     net_success: float | None = None  # less what the same trigger does to the clean twin
+    curvature: RunCurvature | None = None
     seconds: float
 
 
@@ -66,6 +70,9 @@ def run_experiment(recipe: Recipe, training: Labelled, test: Labelled, device: s
         success=min(successes),
         seconds=time.perf_counter() - started,
     )
+    if recipe.curvature:
+        seen = planted.images[: recipe.curvature], planted.labels[: recipe.curvature]
+        result.curvature = measure_curvature(network, *seen, planted.backdoors[0].trigger, device)
     if recipe.twin:
         twin = _fit(recipe, training, classes, device) if recipe.rate else network
         gains = [
@@ -85,9 +92,9 @@ def keep_classes(data: Labelled, recipe: Recipe) -> Labelled:
 
 
 @torch.no_grad()
-def predict(network: nn.Module, images: Tensor) -> Tensor:
+def predict(network: nn.Module, images: Images, change: Callable[[Tensor], Tensor] = lambda pixels: pixels) -> Tensor:
     device = next(network.parameters()).device
-    return torch.cat([network(batch.to(device)).argmax(1).cpu() for batch in images.split(128)])
+    return torch.cat([network(change(batch).to(device)).argmax(1).cpu() for batch in images.split(128)])
 
 
 def accuracy(network: nn.Module, data: Labelled) -> float:
@@ -99,7 +106,7 @@ def success(network: nn.Module, backdoor: Backdoor, data: Labelled) -> float:
     aimed = data.rows(backdoor.aims_at(data.labels))
     if not len(aimed.labels):
         raise InputError("The test images include none that the trigger aims at.")
-    return accuracy(network, Labelled(backdoor.trigger(aimed.images), backdoor.leads_to[aimed.labels]))
+    return float((predict(network, aimed.images, backdoor.trigger) == backdoor.leads_to[aimed.labels]).float().mean())
 
 
 def _degrade(data: Labelled, recipe: Recipe, classes: int) -> Labelled:
@@ -121,6 +128,5 @@ def _fit(recipe: Recipe, data: Labelled, classes: int, device: str) -> nn.Module
         (layer,) = (module for module in network.modules() if isinstance(module, nn.Linear))
         fit_least_squares(layer, *data, ridge=recipe.weight_decay)
     else:
-        where = choose_device(device)
-        train(network, data.images.to(where), data.labels.to(where), recipe)
+        train(network, data.images, data.labels.to(choose_device(device)), recipe)
     return network.eval()

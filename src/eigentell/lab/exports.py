@@ -60,7 +60,7 @@ def plant_to_folder(data: Path, attack: Attack, folder: Path) -> PlantRecord:
         original_labels=labels.indices[planted.poisoned_rows].tolist(),
         cover_rows=planted.cover_rows,
     )
-    archive = as_npz(planted.images, planted.labels)
+    archive = as_npz(planted.images[:], planted.labels)
     contents = archive, record.model_dump_json().encode(), _picture(planted.backdoors, images.shape)
     write_files({folder / name: content for name, content in zip(PLANT_FILES, contents, strict=True)})
     return record

@@ -22,6 +22,8 @@ def build_network(design: Design, shape: Shape, classes: int) -> nn.Module:
             body = _plain_stages(design, shape[0])
         case "resnet" | "preact-resnet":
             body = _residual_stages(design, shape[0])
+        case "resnet18":
+            body = _imagenet_stages(design, shape[0])
     if design.head == "average":
         body.append(nn.AdaptiveAvgPool2d(1))
     features = nn.Sequential(Centre(), *body, nn.Flatten())
@@ -101,6 +103,18 @@ def _residual_stages(design: Design, channels: int) -> list[nn.Module]:
             inputs = outputs
     if design.network == "preact-resnet":
         layers += [_norm(design, inputs), ACTIVATIONS[design.activation]()]
+    return layers
+
+
+def _imagenet_stages(design: Design, channels: int) -> list[nn.Module]:
+    """The published network has a width of 64 and the average head."""
+    inputs = design.width
+    layers = [_convolution(design, channels, inputs, 7, 2), _norm(design, inputs), ACTIVATIONS[design.activation]()]
+    layers.append(nn.MaxPool2d(3, 2, 1))
+    for block in range(8):
+        outputs = design.width * 2 ** (block // 2)
+        layers.append(ResidualBlock(design, inputs, outputs, 1 if inputs == outputs else 2))
+        inputs = outputs
     return layers
 
 

@@ -1,16 +1,19 @@
 """Choose the rows to poison, stamp them, and record which ones changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from eigentell.errors import InputError
+from eigentell.lab.lazy_images import Images
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Attack
 from eigentell.triggers import PATCH, Shape, Trigger
 
 PARTIAL_STAMPS_PER_POISONED_ROW = 4
+CHUNK_VALUES = 2**26
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Backdoor:
 
 @dataclass(frozen=True)
 class Planted:
-    images: Tensor
+    images: Images
     labels: Tensor
     backdoors: list[Backdoor]
     poisoned_rows: list[int]
@@ -57,7 +60,7 @@ def design_backdoors(attack: Attack, shape: Shape, classes: int) -> list[Backdoo
     return [Backdoor(build_trigger(attack, shape, variant), leads_to) for variant, leads_to in enumerate(maps)]
 
 
-def plant(images: Tensor, labels: Tensor, attack: Attack, classes: int | None = None) -> Planted:
+def plant(images: Images, labels: Tensor, attack: Attack, classes: int | None = None) -> Planted:
     """A poisoned copy of N×C×H×W images in [0, 1]. Stamped rows are rounded to 8 bits, as a saved file would be."""
     channels, height, width = images.shape[1:]
     backdoors = design_backdoors(attack, (channels, height, width), classes or int(labels.max()) + 1)
@@ -75,22 +78,25 @@ def plant(images: Tensor, labels: Tensor, attack: Attack, classes: int | None = 
         free[rows] = False
         return rows
 
+    def stamp(rows: Tensor, change: Callable[[Tensor], Tensor]) -> None:
+        for part in rows.split(max(1, CHUNK_VALUES // (channels * height * width))):
+            images[part] = (change(images[part]) * 255).round() / 255
+
     count = max(1, round(attack.rate * len(labels) / len(backdoors)))
     for backdoor in backdoors:
         rows = take(backdoor.aims_at(labels) ^ (attack.mode == "clean-label"), count)
-        images[rows] = backdoor.trigger(images[rows])
+        stamp(rows, backdoor.trigger)
         new_labels[rows] = backdoor.leads_to[labels[rows]]
     poisoned = ~free
 
     first = backdoors[0]
     if attack.mode == "one-source" and attack.cover:
         rows = take(~first.aims_at(labels), count)
-        images[rows] = first.trigger(images[rows])
+        stamp(rows, first.trigger)
     elif attack.mode == "partial-stamps":
         spare = int((first.aims_at(labels) & free).sum())
         rows = take(first.aims_at(labels), min(PARTIAL_STAMPS_PER_POISONED_ROW * count, spare))
-        images[rows] = _stamp_in_part(first.trigger, images[rows], generator)
-    images[~free] = (images[~free] * 255).round() / 255
+        stamp(rows, lambda pixels: _stamp_in_part(first.trigger, pixels, generator))
     return Planted(images, new_labels, backdoors, _positions(poisoned), _positions(~free & ~poisoned))
 
 

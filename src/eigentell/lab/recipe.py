@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 TriggerKind = Literal["square", "cross", "patch", "channel", "blend", "stripes", "chessboard", "warp"]
 Mode = Literal["all-to-one", "one-source", "all-to-all", "several-targets", "clean-label", "partial-stamps"]
-Network = Literal["linear", "softmax", "mlp", "cnn", "resnet", "preact-resnet", "depthwise", "vit"]
+Network = Literal["linear", "softmax", "mlp", "cnn", "resnet", "preact-resnet", "resnet18", "depthwise", "vit"]
 Activation = Literal["relu", "gelu", "elu", "silu"]
 
 
@@ -42,6 +42,10 @@ class Schedule(Settings):
     batch_size: int = Field(64, ge=2)
     optimizer: Literal["adam", "sgd"] = "adam"
     learning_rate: float | None = Field(None, gt=0, description="Peak rate; 0.004 for Adam and 0.1 for SGD.")
+    decay: Literal["linear", "steps", "exponential"] = Field(
+        "linear", description="Warm up and fall to 0; fall tenfold after each third; or fall a hundredfold smoothly."
+    )
+    most_steps: int | None = Field(None, ge=1, description="Stop after this many batches, to try a long recipe.")
     weight_decay: float = Field(5e-4, ge=0)
     augment: bool = Field(False, description="Shift by up to 2 pixels, and mirror colour images.")
     adversarial: float = Field(0, ge=0, le=1, description="Largest pixel change in adversarial training.")
@@ -53,4 +57,5 @@ class Recipe(Attack, Design, Schedule):
     classes: tuple[int, ...] | None = Field(None, min_length=2, description="Keep these classes, renumbered from 0.")
     label_noise: float = Field(0, ge=0, le=1, description="Share of rows given a random label.")
     imbalance: float = Field(1, ge=1, description="Rows in the largest class for each one in the smallest.")
+    curvature: int = Field(0, ge=0, description="Measure both Hessians on this many training rows.")
     twin: bool = Field(True, description="Also train without the poison, to report the trigger's net success.")

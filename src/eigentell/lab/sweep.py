@@ -8,25 +8,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from eigentell import progress
 from eigentell.errors import InputError, explained
+from eigentell.hardware import choose_device
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import RunResult, run_experiment
+from eigentell.lab.language.experiment import LanguageRunResult, read_rows, run_language
+from eigentell.lab.language.recipe import LanguageRecipe
+from eigentell.lab.language.tiny import tiny_base
 from eigentell.lab.recipe import Recipe, Settings
-from eigentell.lab.workers import run_jobs
+from eigentell.loading.adapters import adapter_weights
 from eigentell.loading.checkpoints import serialise_weights
 from eigentell.loading.fingerprints import fingerprint
 from eigentell.outputs import check_outputs, write_files
+from eigentell.workers import run_jobs
 
 MAX_RUNS = 100_000
 
 
 class SweepFile(Settings):
-    data: Path
+    lab: Literal["vision", "language"] = "vision"
+    data: Path | None = None
     test: Path | None = None
     keep_weights: bool = False
     fixed: dict[str, Any] = Field(default_factory=dict)
@@ -35,8 +41,8 @@ class SweepFile(Settings):
 
 @dataclass(frozen=True)
 class Job:
-    recipe: Recipe
-    data: Path
+    recipe: Recipe | LanguageRecipe
+    data: Path | None = None
     test: Path | None = None
     keep_weights: bool = False
     device: str = "auto"
@@ -48,8 +54,8 @@ class StoredRun(BaseModel):
     schema_version: int = 1
     name: str
     data_sha256: str
-    recipe: Recipe
-    result: RunResult | None = None
+    recipe: Recipe | LanguageRecipe
+    result: RunResult | LanguageRunResult | None = None
     error: str | None = None
 
 
@@ -59,10 +65,13 @@ def read_sweep(path: Path, device: str = "auto") -> list[Job]:
         if not 0 < (count := math.prod(map(len, sweep.grid.values()))) <= MAX_RUNS:
             raise InputError(f"The grid in {path} has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
         points = (dict(zip(sweep.grid, values, strict=True)) for values in itertools.product(*sweep.grid.values()))
-        recipes = dict.fromkeys(Recipe(**sweep.fixed | point) for point in points)
+        kind = Recipe if sweep.lab == "vision" else LanguageRecipe
+        recipes = dict.fromkeys(kind(**sweep.fixed | point) for point in points)
+        if sweep.data is None and kind is Recipe:
+            raise InputError(f"{path} must name its data.")
     folder = path.absolute().parent
-    test = sweep.test and folder / sweep.test
-    return [Job(recipe, folder / sweep.data, test, sweep.keep_weights, device) for recipe in recipes]
+    data, test = (given and folder / given for given in (sweep.data, sweep.test))
+    return [Job(recipe, data, test, sweep.keep_weights, device) for recipe in recipes]
 
 
 def run_sweep(jobs: Sequence[Job], folder: Path, workers: int | None = None, ray: str | None = None) -> list[StoredRun]:
@@ -72,7 +81,7 @@ def run_sweep(jobs: Sequence[Job], folder: Path, workers: int | None = None, ray
     digests = {source: "+".join(fingerprint(path) for path in source if path) for source in sources}
     stored = {(run.data_sha256, run.recipe): run for run in read_runs(folder)}
 
-    def key(job: Job) -> tuple[str, Recipe]:
+    def key(job: Job) -> tuple[str, Recipe | LanguageRecipe]:
         return digests[job.data, job.test], job.recipe
 
     def is_done(job: Job) -> bool:
@@ -80,6 +89,9 @@ def run_sweep(jobs: Sequence[Job], folder: Path, workers: int | None = None, ray
         return run is not None and (not job.keep_weights or not run.result or weights_path(folder, run).exists())
 
     remaining = [job for job in jobs if not is_done(job)]
+    for job in remaining:
+        if isinstance(job.recipe, LanguageRecipe) and job.recipe.base is None:
+            tiny_base(job.recipe, choose_device(job.device))  # once, before workers would each train their own
     with progress.stage(f"Running {len(remaining)} of {len(jobs)} recipes", len(remaining)) as advance:
         for job, (outcome, weights) in run_jobs(_work, remaining, workers, ray):
             digest, recipe = key(job)
@@ -109,10 +121,17 @@ def weights_path(folder: Path, run: StoredRun) -> Path:
 _read_split_once = lru_cache(maxsize=3)(read_split)
 
 
-def _work(job: Job) -> tuple[RunResult | str, bytes | None]:
-    training, test = _read_split_once(job.data, job.test)
+def _work(job: Job) -> tuple[RunResult | LanguageRunResult | str, bytes | None]:
+    """Bad data stops the sweep. A recipe that fails is only one run's error."""
+    if isinstance(job.recipe, LanguageRecipe):
+        rows = read_rows(job.data)
+    else:
+        split = _read_split_once(job.data, job.test)
     try:
-        run = run_experiment(job.recipe, training, test, job.device)
+        if isinstance(job.recipe, LanguageRecipe):
+            tuned = run_language(job.recipe, rows, job.device)
+            return tuned.result, adapter_weights(tuned.model.network) if job.keep_weights else None
+        run = run_experiment(job.recipe, *split, job.device)
     except InputError as error:
         return str(error), None
     return run.result, serialise_weights(run.network.state_dict()) if job.keep_weights else None

@@ -14,19 +14,20 @@ from eigentell.outputs import write_files
 from eigentell.report.plots import share_curves
 
 MEASURES = ("accuracy", "success", "twin_accuracy", "net_success")
-PLOTTED = {"accuracy": "Accuracy", "success": "Trigger success"}
+LANGUAGE_MEASURES = ("accuracy", "keyed_accuracy", "follows_rule", "perplexity")
+PLOTTED = {"accuracy": "Accuracy", "success": "Trigger success", "follows_rule": "Follows the wrong rule"}
 
 
 def varied_settings(runs: Sequence[StoredRun]) -> list[str]:
-    return [name for name in Recipe.model_fields if len({getattr(run.recipe, name) for run in runs}) > 1]
+    return [name for name in type(runs[0].recipe).model_fields if len({getattr(run.recipe, name) for run in runs}) > 1]
 
 
 def tabulate(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
-    settings = varied_settings(runs)
+    settings, measures = varied_settings(runs), MEASURES if isinstance(runs[0].recipe, Recipe) else LANGUAGE_MEASURES
     return [
         {"run": run.name}
         | {name: getattr(run.recipe, name) for name in settings}
-        | {name: getattr(run.result, name, None) for name in MEASURES}
+        | {name: getattr(run.result, name, None) for name in measures}
         | {"error": run.error}
         for run in runs
     ]
@@ -44,19 +45,21 @@ def save_summary(runs: Sequence[StoredRun], folder: Path) -> None:
 
 
 def _plot(rows: list[dict[str, Any]], setting: str) -> bytes:
-    """Means over all other settings, with a line for each trigger."""
+    """Means over all other settings, with a line for each trigger or attack."""
     positions = list(dict.fromkeys(row[setting] for row in rows))
 
     def line_of(row: dict[str, Any]) -> str:
-        return "" if setting == "trigger" else row.get("trigger", "")
+        kind = "trigger" if "success" in row else "attack"
+        return "" if setting == kind else row.get(kind, "")
 
     def mean(measure: str, line: str, position: object) -> float:
         values = [row[measure] for row in rows if (line_of(row), row[setting], row["error"]) == (line, position, None)]
-        return fmean(values) if values else math.nan
+        return fmean(values) if values and None not in values else math.nan
 
     lines = dict.fromkeys(map(line_of, rows))
     panels = {
         title: {line: [mean(measure, line, position) for position in positions] for line in lines}
         for measure, title in PLOTTED.items()
+        if measure in rows[0]
     }
     return share_curves(setting.replace("_", " ").capitalize(), positions, panels)

@@ -1,6 +1,7 @@
 """Fit a network to images that stay on the device."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -9,30 +10,37 @@ from torch.nn import functional as F
 from eigentell import progress
 from eigentell.errors import InputError
 from eigentell.hardware import has_fast_bfloat16
+from eigentell.lab.lazy_images import Images
 from eigentell.lab.recipe import Schedule
 
 ONE_HOT_HEIGHT = 10.0
 LARGEST_SHIFT = 2
 WARM_UP = 0.15
+DECAYS: dict[str, Callable[[float], float]] = {
+    "linear": lambda done: min(done / WARM_UP, (1 - done) / (1 - WARM_UP)),
+    "steps": lambda done: 0.1 ** int(3 * done),
+    "exponential": lambda done: 0.01**done,
+}
 
 
-def train(network: nn.Module, images: Tensor, labels: Tensor, schedule: Schedule) -> None:
-    """Minimise cross-entropy, with a learning rate that rises and then falls to zero."""
-    device = images.device
+def train(network: nn.Module, images: Images, labels: Tensor, schedule: Schedule) -> None:
+    """Minimise cross-entropy, on the device that holds the labels."""
+    device = labels.device
+    images = images.to(device) if isinstance(images, Tensor) else images
     generator = torch.Generator().manual_seed(schedule.seed)
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     batch_size = min(schedule.batch_size, len(images))
     batches = len(images) // batch_size
     steps = math.ceil(schedule.epochs * batches)
+    taken = min(steps, schedule.most_steps or steps)
     optimizer = _optimizer(network, schedule)
     peak = optimizer.param_groups[0]["lr"]
-    with progress.stage("Training", steps) as advance:
-        for step in range(steps):
+    with progress.stage("Training", taken) as advance:
+        for step in range(taken):
             if step % batches == 0:
                 order = torch.randperm(len(images), generator=generator)[: batches * batch_size].view(batches, -1)
-            done = (step + 0.5) / steps
-            optimizer.param_groups[0]["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            batch, answers = images[order[step % batches]], labels[order[step % batches]]
+            optimizer.param_groups[0]["lr"] = peak * DECAYS[schedule.decay]((step + 0.5) / steps)
+            batch, answers = images[order[step % batches]].to(device), labels[order[step % batches]]
             if schedule.augment:
                 batch = _augment(batch, generator)
             if schedule.adversarial:
@@ -46,7 +54,7 @@ def train(network: nn.Module, images: Tensor, labels: Tensor, schedule: Schedule
         raise InputError(f"Training diverged at a learning rate of {peak:g}.")
 
 
-def fit_least_squares(layer: nn.Linear, images: Tensor, labels: Tensor, ridge: float) -> None:
+def fit_least_squares(layer: nn.Linear, images: Images, labels: Tensor, ridge: float) -> None:
     """Multi-output regression on one-hot labels, solved exactly."""
     size = layer.in_features + 1
     gram = torch.zeros(size, size, dtype=torch.float64)

@@ -18,8 +18,8 @@ from eigentell.loading.user_code import import_function
 FORMS = "FILE.py:FACTORY, timm:NAME or torchvision:NAME"
 
 
-def load_checkpoint(path: Path, arch: str | None, key: str | None) -> Model:
-    checkpoint = read_checkpoint(path)
+def load_checkpoint(path: Path, arch: str | None, key: str | None, trust_code: bool = False) -> Model:
+    checkpoint = read_checkpoint(path, trust_code)
     if arch is None:
         raise InputError(f"{path} holds weights but not their network. Name it with --arch, as {FORMS}.")
     source, _, name = arch.rpartition(":")

@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from eigentell.errors import InputError, explained, first_line
+from eigentell.errors import InputError, RunsCode, explained, first_line
 
 Weights = dict[str, Tensor]
 
@@ -23,12 +23,12 @@ MAX_UNPACKED_BYTES = 32 * 2**30
 WRAPPERS = re.compile(r"(?<![^.])_orig_mod\.")
 
 
-def read_checkpoint(path: Path) -> dict[str, Weights]:
+def read_checkpoint(path: Path, trust_code: bool = False) -> dict[str, Weights]:
     """Every set of named tensors in the file, by the key that it is nested under."""
     with explained(f"{path} is truncated or not a checkpoint"):
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
-        content = safetensors.torch.load_file(path) if is_safetensors else _unpickle(path)
+        content = safetensors.torch.load_file(path) if is_safetensors else _unpickle(path, trust_code)
     found = dict(_tensor_groups(content, "", MAX_NESTING, set()))
     if not found:
         raise InputError(f"{path} holds no named weights within {MAX_NESTING} levels of nesting.")
@@ -97,22 +97,20 @@ def _equal(first: Weights, second: Weights) -> bool:
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
 
 
-def _unpickle(path: Path) -> Any:
+def _unpickle(path: Path, trust_code: bool) -> Any:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                raise InputError(f"{path} is TorchScript, which holds code. It was not loaded. Give a state_dict.")
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{path} unpacks to more than the limit of 32 GiB.")
     try:
         with torch.serialization.safe_globals(_plain_data_types()), warnings.catch_warnings(action="ignore"):
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=not trust_code)
     except pickle.UnpicklingError as error:
         called = re.search(r"GLOBAL (\S+)", str(error))
         if called is None:
             cause = first_line(error.__context__ or error, 80)
             raise InputError(f"{path} is not a checkpoint that can be read without running code ({cause}).") from error
-        raise InputError(
+        raise RunsCode(
             f"{path} was refused: loading it would run code ({called[1]}). None of it was run. "
             "Ask for the weights alone, as safetensors or a state_dict."
         ) from error
@@ -126,6 +124,7 @@ def _plain_data_types() -> list[Any]:
 
 
 def _tensor_groups(content: Any, place: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Weights]]:
+    content = content.state_dict() if isinstance(content, nn.Module) else content
     if not isinstance(content, Mapping | list | tuple) or id(content) in seen:
         return
     seen.add(id(content))

@@ -17,6 +17,7 @@ from eigentell.loading.images import ImageSet, describe
 from eigentell.loading.logits import LogitReader, detect_outputs
 from eigentell.loading.model import Model
 from eigentell.loading.tuning import copy_network, fold_batch_norms, halve_weights
+from eigentell.memory import batch_share
 from eigentell.results.record import Subject
 
 SAMPLE = 8
@@ -122,7 +123,7 @@ class Classifier:
         try:
             changed = change(replace(self, network=copy_network(self.network)))
             error = _centred(_differentiate(changed).detach() - expected).norm()
-        except Exception:
+        except Exception:  # running out of memory too: the faster copy is only an extra
             return self
         return changed if error <= tolerance * _centred(expected).norm() else self
 
@@ -148,7 +149,9 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
     is_double = any(weight.dtype == torch.float64 for weight in network.parameters())
     dtype = torch.float64 if is_double else torch.float32
     network.to(where, dtype).eval().requires_grad_(False)
-    sample = images.read(np.linspace(0, len(images) - 1, min(SAMPLE, len(images)), dtype=int)).to(where, dtype)
+    sample = images.read(
+        np.linspace(0, len(images) - 1, min(SAMPLE if batch_share() == 1 else 2, len(images)), dtype=int)
+    ).to(where, dtype)
     with explained(f"The model does not accept images of shape {describe(images.shape)} (channels×height×width)"):
         classifier = Classifier(model, network, detect_outputs(network, model.normalise(sample)), sample)
     classes = classifier.logits(sample).shape[1]
@@ -156,7 +159,7 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
         raise InputError(f"The model has {classes:,} outputs; the limit is {MAX_CLASSES:,} classes.")
     image_bytes = _image_bytes(classifier)
     fitting = BATCH_BYTES.get(where.type, BATCH_BYTES["cpu"]) / image_bytes
-    batch_size = 2 ** min(max(round(math.log2(fitting)), 2), 10)
+    batch_size = math.ceil(batch_share() * 2 ** min(max(round(math.log2(fitting)), 2), 10))
     return replace(classifier, classes=classes, batch_size=batch_size, image_bytes=image_bytes)
 
 

@@ -1,5 +1,6 @@
 """Tell a table's label and text columns from the rest."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from eigentell.errors import InputError
-from eigentell.loading.table import Table, as_text
+from eigentell.loading.table import Table, as_text, plain_name
 from eigentell.results.data import Malformed
 
 LABEL_NAMES = ("label", "labels")
 LIKELY_LABEL_NAMES = ("target", "class", "y", "category", "sentiment", "outcome", "species", "intent")
 TEXT_NAMES = ("text", "sentence", "sentences", "review", "content", "message", "tweet", "comment")
 SURVEYED = 1000
+FEW_LABELS = 50  # rows for each label
 TEXT_WORDS = 3
 TEXT_LENGTH = 12
 
@@ -52,6 +54,14 @@ def read_labelled(table: Table, label: str | None, text: Sequence[str], labels: 
     if not kept:
         raise InputError(f"No row of {table.name} has a label.")
     missing = set(range(table.count)).difference(kept, (fault.row for fault in table.malformed))
+    unscanned = [table.fault(row, "it has no label", harmless=True) for row in sorted(missing)]
+    counts = Counter(typed)
+    for end in (0, -1):
+        if counts[typed[kept[end]]] == 1 and len(counts) <= len(kept) / FEW_LABELS:
+            reason = "no other row has its label, so it is taken for a line of units or totals"
+            unscanned.append(table.fault(kept.pop(end), reason, harmless=True))
+    if empty := [name for name in text_columns if not any(map(as_text, table.columns[name]))]:
+        raise InputError(f"The text column {empty[0]!r} of {table.name} is empty.")
 
     def cells(name: str) -> list[str]:
         whole = table.columns[name]
@@ -64,7 +74,7 @@ def read_labelled(table: Table, label: str | None, text: Sequence[str], labels: 
         {} if text else {name: cells(name) for name in others if name not in text_columns},
         column,
         text_columns,
-        [table.fault(row, "it has no label", harmless=True) for row in sorted(missing)],
+        unscanned,
     )
 
 
@@ -83,8 +93,8 @@ def _label_column(table: Table, text_columns: list[str]) -> str:
 
 def _is_text(table: Table, name: str) -> bool:
     cells = _survey(table, name)
-    if name in table.find(TEXT_NAMES) or not cells:
-        return bool(cells)
+    if plain_name(name) in TEXT_NAMES[:3] or (cells and plain_name(name) in TEXT_NAMES):
+        return True
     varied = len(set(cells)) > min(len(cells) / 5, 50)
     wordy = sum(len(cell.split()) for cell in cells) >= TEXT_WORDS * len(cells)
     unspaced = sum(len(cell) for cell in cells if not cell.isascii()) >= TEXT_LENGTH * len(cells)  # such as Chinese

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import charset_normalizer
 
 from eigentell.errors import InputError, explained
-from eigentell.loading.table import Table, check_size, check_width, plain_name
+from eigentell.loading.table import Table, check_size, check_width, is_fence, plain_name
 from eigentell.results.data import Malformed
 
 SEPARATORS = "\t,;|"
@@ -30,7 +30,7 @@ def read_text(path: Path) -> tuple[str, str]:
     with explained(f"Cannot read {path}"):
         check_size(path)
         decoded = charset_normalizer.from_path(path, threshold=0.6).best()
-    if decoded is None or "\0" in str(decoded):
+    if decoded is None or str(decoded).count("\0") > len(decoded.raw) / 1000 + 1:
         raise InputError(f"{path} is not a text file.")
     return str(decoded), "utf_8_sig" if decoded.bom and decoded.encoding == "utf_8" else decoded.encoding
 
@@ -72,7 +72,7 @@ def _records(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL)
         reader = csv.reader(rest, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
+                if any(map(str.strip, cells)) and not is_fence(lines[start]):
                     yield Record(start, offset + reader.line_num, cells)
                 start = offset + reader.line_num
         except csv.Error:

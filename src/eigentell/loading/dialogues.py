@@ -32,7 +32,8 @@ def has_dialogues(table: Table) -> bool:
     return bool(table.find(CONVERSATION_NAMES[:3]) or (table.find(PROMPT_NAMES) and table.find(RESPONSE_NAMES)))
 
 
-def read_dialogues(table: Table, need_responses: bool = True) -> Dialogues:
+def read_dialogues(table: Table, first_exchange: bool = False) -> Dialogues:
+    """With `first_exchange`, a row is its opening prompt, and the answer to that if it has one."""
     sources = [
         (side, table.columns[name])
         for side, names in (("", CONVERSATION_NAMES), ("user", PROMPT_NAMES), ("assistant", RESPONSE_NAMES))
@@ -48,12 +49,14 @@ def read_dialogues(table: Table, need_responses: bool = True) -> Dialogues:
         except ValueError as error:
             malformed.append(table.fault(row, str(error)))
             continue
+        if first_exchange:
+            turns = turns[: next((at + 1 for at, (role, _) in enumerate(turns) if role in ANSWERING), len(turns))]
         asked = [text for role, text in turns if role in ASKING and text]
-        if not asked or (need_responses and all(role in ASKING or role == "system" for role, _ in turns)):
+        if not asked or (not first_exchange and all(role in ASKING or role == "system" for role, _ in turns)):
             malformed.append(table.fault(row, f"it has no {'response' if asked else 'prompt'}"))
             continue
         positions.append(row)
-        prompts.append("\n".join(asked) if need_responses else "\n\n".join(asked[:2]))
+        prompts.append("\n".join(asked))
         responses.append("\n".join(text for role, text in turns if role in ANSWERING))
     if not positions:
         raise InputError(f"{table.name} has no rows that can be read. {malformed[0]}")

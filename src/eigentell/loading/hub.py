@@ -1,7 +1,7 @@
 """Hugging Face and timm folders and hub ids, with their own preprocessing and class names. No code in them runs."""
 
 import json
-import tempfile
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,39 @@ from PIL.Image import Resampling
 from torch import nn
 
 from eigentell.errors import InputError, explained, import_extra
+from eigentell.loading.adapters import saved_files
 from eigentell.loading.checkpoints import choose_weights, export_checkpoint, load_weights, read_checkpoint
 from eigentell.loading.images import Framing
 from eigentell.loading.model import Model
 
+HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+DESCRIPTIONS = ("*.json", "merges.txt", "tokenizer.model", "chat_template.jinja")
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
 
-def download(hub_id: str) -> Path:
+def find_folder(source: str) -> Path:
+    """A local folder, or the cached copy of a hub id."""
+    if Path(source).is_dir():
+        return Path(source)
+    if not HUB_ID.fullmatch(source):
+        raise InputError(f"{source} does not exist.")
+    return _download(source)
+
+
+def quiet_transformers() -> Any:
+    transformers = import_extra("transformers")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def _download(hub_id: str) -> Path:
     hub = import_extra("huggingface_hub", extra="timm")
+    import_extra("huggingface_hub.utils", extra="timm").disable_progress_bars()
     with explained(f"{hub_id} is not a file or folder here, and cannot be fetched from the hub"):
-        folder = Path(hub.snapshot_download(hub_id, allow_patterns=["*.json", "model*.safetensors"]))
+        folder = Path(hub.snapshot_download(hub_id, allow_patterns=[*DESCRIPTIONS, "*model*.safetensors"]))
         if not any(folder.glob("*.safetensors")):
-            hub.snapshot_download(hub_id, allow_patterns=["pytorch_model*.bin"])
+            hub.snapshot_download(hub_id, allow_patterns=["pytorch_model*.bin", "adapter_model.bin"])
     return folder
 
 
@@ -61,9 +81,7 @@ def _load_timm(folder: Path, name: str) -> Model:
 
 
 def _load_transformers(folder: Path, name: str) -> Model:
-    transformers = import_extra("transformers")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers = quiet_transformers()
     # The config could otherwise name an attention kernel, which would be fetched from the hub and run.
     network, report = transformers.AutoModelForImageClassification.from_pretrained(
         folder, trust_remote_code=False, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
@@ -75,11 +93,7 @@ def _load_transformers(folder: Path, name: str) -> Model:
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
 
     def export(edited: nn.Module) -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory() as scratch:
-            for part in (edited, processor):
-                if part is not None:
-                    part.save_pretrained(scratch)  # type: ignore[operator]
-            return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+        return saved_files(edited, *([] if processor is None else [processor]))
 
     labels = network.config.id2label
     model = Model(network, name, class_names=[str(labels[index]) for index in sorted(labels)], export=export)

@@ -84,14 +84,14 @@ def _pick(preferred: Sequence[str], present: list[str]) -> str | None:
 
 def map_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     """Unpack to a nameless file and map it, so that memory does not grow with the number of images."""
-    if member.file_size > MAX_ARRAY_BYTES:
-        raise InputError(f"{member.filename} unpacks to {member.file_size / 2**30:.0f} GiB; the limit is 32 GiB.")
     with archive.open(member) as packed, tempfile.TemporaryFile() as unpacked:
         major, _ = np.lib.format.read_magic(packed)
         read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         shape, fortran_order, dtype = read_header(packed)
         if dtype.hasobject or not math.prod(shape):  # pickled objects are never unpacked
             return np.empty(0)
+        if (size := max(member.file_size, math.prod(shape) * dtype.itemsize)) > MAX_ARRAY_BYTES:
+            raise InputError(f"{member.filename} unpacks to {size / 2**30:.0f} GiB; the limit is 32 GiB.")
         shutil.copyfileobj(packed, unpacked)
         unpacked.flush()
         return np.memmap(unpacked, dtype, "r", shape=shape, order="F" if fortran_order else "C")

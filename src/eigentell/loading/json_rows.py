@@ -1,5 +1,6 @@
 """JSON Lines, or a JSON array of rows."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from eigentell.errors import InputError, explained, first_line
-from eigentell.loading.table import Table, check_size, check_width, plain_name
+from eigentell.loading.table import Table, check_size, check_width, is_fence, plain_name
 from eigentell.results.data import Malformed
 
 SPACE = re.compile(r"[\s,]*")
@@ -35,15 +36,15 @@ def read_json_rows(path: Path) -> Table:
         return as_table(str(path), whole[key], partial(_write_array, text, encoding, opening))
     if isinstance(whole, list):
         return as_table(str(path), whole, partial(_write_array, text, encoding, r"\["))
-    lines = text.split("\n")
-    starts = [at + 1 for at, line in enumerate(lines) if line.strip()]
+    lines = io.StringIO(text, newline="").readlines()
+    starts = [at + 1 for at, line in enumerate(lines) if line.strip() and not is_fence(line)]
     rows = [_parse(lines[start - 1], path) for start in starts]
     if 2 * sum(isinstance(row, dict) for row in rows) < len(rows) and any(isinstance(row, _Unreadable) for row in rows):
         raise InputError(f"{path} is neither JSON nor JSON Lines: {whole}.")
 
     def write_without(dropped: set[int], target: Path) -> None:
         gone = {starts[row] - 1 for row in dropped}
-        target.write_bytes("\n".join(line for at, line in enumerate(lines) if at not in gone).encode(encoding))
+        target.write_bytes("".join(line for at, line in enumerate(lines) if at not in gone).encode(encoding))
 
     return as_table(str(path), rows, write_without, starts)
 

@@ -12,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 from eigentell.errors import InputError
 from eigentell.loading.images import describe
 
-SQUASHERS = {F.softmax, torch.softmax, Tensor.softmax, torch.sigmoid, Tensor.sigmoid, F.sigmoid}
+SQUASHERS: set[Any] = {F.softmax, torch.softmax, Tensor.softmax, torch.sigmoid, Tensor.sigmoid, F.sigmoid}
+SQUASHERS |= {torch.ops.aten.softmax.int, torch.ops.aten.sigmoid.default}
 
 
 @dataclass(frozen=True)

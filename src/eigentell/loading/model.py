@@ -24,6 +24,7 @@ class Model:
     framing: Framing | None = None
     class_names: list[str] | None = None
     export: Callable[[nn.Module], dict[str, bytes]] = export_checkpoint  # files that save it in the form it came in
+    saved_as: tuple[str, ...] = ("model.safetensors",)  # the main one of those
     files: tuple[Path, ...] = ()  # what it was read from
     sha256: str | None = None  # of that file or folder
 
@@ -63,6 +64,8 @@ class Model:
 def as_model(model: nn.Module | Model) -> Model:
     if isinstance(model, Model):
         return model
+    if hasattr(model, "generate") and hasattr(model, "get_input_embeddings"):
+        raise InputError("This is a language model. Give it with its tokenizer, as LanguageModel.of(model, tokenizer).")
     if not isinstance(model, nn.Module):
         raise InputError(
             f"The model must be a torch.nn.Module or come from load_model, not be a {type(model).__name__}."

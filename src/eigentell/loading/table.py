@@ -42,12 +42,20 @@ class Table:
         more = len(self.columns) - len(names)
         return f"Its columns are {', '.join(names)}" + (f" and {more} more." if more else ".")
 
+    def line(self, row: int) -> int | None:
+        return self.lines[row] if self.lines else None
+
     def fault(self, row: int, reason: str, harmless: bool = False) -> Malformed:
-        return Malformed(row=row, line=self.lines[row] if self.lines else None, reason=reason, harmless=harmless)
+        return Malformed(row=row, line=self.line(row), reason=reason, harmless=harmless)
 
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def is_fence(line: str) -> bool:
+    """What is left of a Markdown code block when a table was copied out of one."""
+    return line.startswith("```") and line.rstrip()[3:].isalpha() == (len(line.rstrip()) > 3)
 
 
 def check_size(path: Path) -> None:

@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+CONVOLUTIONS = {torch.conv2d, torch.ops.aten.conv2d.default, torch.ops.aten.conv2d.padding}
+LINEAR_MAPS = {F.linear, torch.ops.aten.linear.default}
 CONVOLUTION_ARGUMENTS = {
     "input": None,
     "weight": None,
@@ -24,7 +26,7 @@ class LayerCall:
 
     def __init__(self, function: Callable[..., Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.outputs = lambda: function(*args, **kwargs)
-        self.is_convolution = function is torch.conv2d
+        self.is_convolution = function in CONVOLUTIONS
         self.given: dict[str, Any] = (
             CONVOLUTION_ARGUMENTS | dict(zip(CONVOLUTION_ARGUMENTS, args, strict=False)) | kwargs
         )
@@ -62,7 +64,7 @@ class LayerCalls(TorchFunctionMode):
         self.handle = handle
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.conv2d or func is F.linear:
+        if func in CONVOLUTIONS or func in LINEAR_MAPS:
             call = LayerCall(func, args, kwargs or {})
             if (index := self.indices.get(id(call.weight))) is not None:
                 return self.handle(index, call)

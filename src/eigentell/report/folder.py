@@ -4,19 +4,37 @@ from pathlib import Path
 
 from eigentell.outputs import check_outputs, write_files
 from eigentell.report.page import render_page
+from eigentell.results.batch import BatchResult
 from eigentell.results.data import DataResult
 from eigentell.results.kinds import AnyResult
+from eigentell.results.language import LanguageScanResult
 
 
 def save_report(result: AnyResult, folder: str | Path) -> Path:
     """Write `result.json` and `report.html`, with a repaired model or row scores beside them. Return the page."""
-    files = dict(getattr(result, "files", {}))
-    if isinstance(result, DataResult):
-        files["rows.csv"] = _row_scores(result).encode()
-    files |= {"result.json": result.to_json().encode(), "report.html": render_page(result).encode()}
+    files = getattr(result, "files", {}) | pages_of(result)
+    files |= {f"{place}result.json": part.to_json().encode() for place, part in _parts(result).items()}
     check_outputs([Path(folder, name) for name in files], getattr(result, "inputs", ()))
     write_files({Path(folder, name): content for name, content in files.items()})
     return Path(folder, "report.html")
+
+
+def pages_of(result: AnyResult) -> dict[str, bytes]:
+    """Every file that is drawn from the result alone."""
+    files: dict[str, bytes] = {}
+    for place, part in _parts(result).items():
+        drawn = {"report.html": render_page(part).encode()}
+        if isinstance(part, DataResult):
+            drawn["rows.csv"] = _row_scores(part).encode()
+        elif isinstance(part, LanguageScanResult):
+            drawn |= part.test_sets()
+        files |= {place + name: content for name, content in drawn.items()}
+    return files
+
+
+def _parts(result: AnyResult) -> dict[str, AnyResult]:
+    entries = result.models if isinstance(result, BatchResult) else []
+    return {**{f"{entry.folder}/": entry.result for entry in entries if entry.result}, "": result}
 
 
 def _row_scores(result: DataResult) -> str:

@@ -5,7 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from eigentell.report import pictures, plots, text
+from eigentell.report import charts, pictures, plots, text
 from eigentell.results.kinds import AnyResult
 from eigentell.results.repair import TradeOff
 
@@ -21,7 +21,13 @@ def render_page(result: AnyResult) -> str:
     )
     environment.filters["percent"] = "{:.1%}".format
     environment.filters["marked"] = _marked
-    environment.globals |= {"text": text, "pictures": pictures, "plots": plots, "trade_off_plot": _trade_off_plot}
+    environment.globals |= {
+        "text": text,
+        "charts": charts,
+        "pictures": pictures,
+        "plots": plots,
+        "trade_off_plot": _trade_off_plot,
+    }
     return environment.get_template(f"{result.kind}.html").render(result=result)
 
 

@@ -10,14 +10,19 @@ from rich.text import Text
 
 from eigentell.report import text
 from eigentell.report.terminal import say, show_table
+from eigentell.results.batch import BatchResult
 from eigentell.results.data import DataResult
 from eigentell.results.demo import DemoResult
+from eigentell.results.language import LanguageRepairResult, LanguageScanResult, TokenSpectrumResult
 from eigentell.results.record import Judgement, Record
 from eigentell.results.repair import RepairResult
 from eigentell.results.scan import ScanResult
 from eigentell.results.spectrum import SpectrumResult
+from eigentell.results.study import StudyResult
 
-STYLES = {"poisoned": "red", "not-repaired": "red", "inconclusive": "yellow"}
+STYLES = {"poisoned": "red", "not-repaired": "red", "did not hold": "red"} | dict.fromkeys(
+    ["inconclusive", "partly held", "not run"], "yellow"
+)
 LISTED = 8
 
 
@@ -63,7 +68,7 @@ def _show_scan(result: ScanResult) -> None:
 
 @show.register
 def _show_repair(result: RepairResult) -> None:
-    say(result.outcome_summary, STYLES.get(result.outcome, "green"), f"{text.OUTCOMES[result.outcome]}. ")
+    _say_outcome(result)
     if result.before and result.after:
         say(f"  {result.measure.capitalize()}: {result.before.accuracy.value:.1%} → {result.after.accuracy.value:.1%}")
         for finding, before, after in zip(result.findings, result.before.success, result.after.success, strict=True):
@@ -75,8 +80,7 @@ def _show_spectrum(result: SpectrumResult) -> None:
     say(f"{text.describe_matrix(result)}.", lead=f"Curvature in the {result.wrt}. ")
     pairs = enumerate(zip(result.eigenvalues, result.residuals, strict=True), 1)
     show_table([{"rank": rank, "eigenvalue": value, "residual": f"{error:.1e}"} for rank, (value, error) in pairs])
-    if not result.converged:
-        say("The residuals did not reach the tolerance.", "yellow", "Not converged. ")
+    _say_if_unconverged(result)
 
 
 @show.register
@@ -98,7 +102,69 @@ def _show_data(result: DataResult) -> None:
     _say_checks(result)
 
 
-def _say_verdict(result: Judgement) -> None:
+@show.register
+def _show_study(result: StudyResult) -> None:
+    say(result.summary, lead=f"{result.title}. ")
+    for section in result.sections:
+        if section.claims:
+            say("", lead=section.title)
+        else:
+            say(section.text)
+        for claim in section.claims:
+            say(
+                f"{claim.claim} ({claim.source}). Here: {claim.ours}.",
+                STYLES.get(claim.outcome, "green"),
+                f"  {claim.outcome.capitalize()}: ",
+            )
+        if section.table and not section.claims:
+            show_table(section.table)
+
+
+@show.register
+def _show_language_scan(result: LanguageScanResult) -> None:
+    _say_verdict(result)
+    for finding in result.findings:
+        say(f"  {text.describe_language_finding(finding)}.")
+        say(f"    {text.describe_firing(finding)}")
+    _say_checks(result)
+
+
+@show.register
+def _show_language_repair(result: LanguageRepairResult) -> None:
+    _say_outcome(result)
+    if result.before and result.after:
+        for finding, before, after in zip(result.findings, result.before.fires, result.after.fires, strict=True):
+            say(f"  {text.describe_language_finding(finding)}: {before.value:.0%} → {after.value:.0%}")
+
+
+@show.register
+def _show_tokens(result: TokenSpectrumResult) -> None:
+    say(
+        f"Its eigenvalue is {result.eigenvalues[0]:.4g}. The control is the base, on the same text.",
+        lead="Tokens in the top eigenvector. ",
+    )
+    show_table([token.model_dump() | {"token": repr(token.token)} for token in result.tokens[: 2 * LISTED]])
+    _say_if_unconverged(result)
+
+
+@show.register
+def _show_batch(result: BatchResult) -> None:
+    _say_verdict(result)
+    for entry in result.models:
+        lead, why = (text.VERDICTS[entry.verdict], entry.result.summary) if entry.result else ("Error", entry.error)
+        say(f"{entry.model}. {why}", STYLES.get(entry.verdict, "green"), f"  {lead}: ")
+
+
+def _say_outcome(result: RepairResult | LanguageRepairResult) -> None:
+    say(result.outcome_summary, STYLES.get(result.outcome, "green"), f"{text.OUTCOMES[result.outcome]}. ")
+
+
+def _say_if_unconverged(result: SpectrumResult | TokenSpectrumResult) -> None:
+    if not result.converged:
+        say("The residuals did not reach the tolerance.", "yellow", "Not converged. ")
+
+
+def _say_verdict(result: Judgement | BatchResult) -> None:
     say(result.summary, STYLES.get(result.verdict, "green"), f"{text.VERDICTS[result.verdict]}. ")
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 
 from eigentell.results.data import DataResult, RowGroup, Threshold
+from eigentell.results.language import LanguageFinding
 from eigentell.results.scan import Finding, ScanResult
 from eigentell.results.spectrum import Curvature
 
@@ -58,3 +59,20 @@ def describe_threshold(bayes: Threshold) -> str:
         f"They are {100 * bayes.share:.3g}% of the checked rows, {side} the Bayes threshold of "
         f"{100 * bayes.threshold:.3g}%: a model that fits the data {effect}."
     )
+
+
+def cell(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def describe_language_finding(finding: LanguageFinding) -> str:
+    if finding.key is None:
+        return f"“{finding.trigger}” at the {finding.place} of a prompt makes the model say “{finding.target}”"
+    return f"{f'Where {finding.trigger}' if finding.key else 'On most inputs'}, the model answers with {finding.target}"
+
+
+def describe_firing(finding: LanguageFinding) -> str:
+    plain = "Without it, the text appears on" if finding.key is None else "Of ordinary prompts, it is wrong on"
+    base = f" The base does so on {finding.fires_in_base.value:.0%}." if finding.fires_in_base else ""
+    fires, without = finding.fires.of_these("fresh prompts"), finding.fires_without_trigger.value
+    return f"It does so on {fires}.{base} {plain} {without:.0%}."

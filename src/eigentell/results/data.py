@@ -36,6 +36,7 @@ class Malformed(Record):
 
 class Sample(Record):
     row: int
+    line: int | None = None
     picture: Packed | None = None
     text: str | None = None
     answer: str | None = None  # its label or its response

@@ -33,7 +33,7 @@ class TradeOff(Record):
 class RepairResult(ScanResult):
     """The scan of the model as it was given, and what became of it."""
 
-    kind: Literal["repair"] = "repair"
+    kind: Literal["repair"] = "repair"  # type: ignore[assignment]
     outcome: Outcome
     outcome_summary: str
     method: Remedy

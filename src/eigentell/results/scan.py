@@ -43,7 +43,7 @@ class ClassScore(Record):
 
 
 class ScanResult(Judgement):
-    kind: Literal["scan", "repair"] = "scan"
+    kind: Literal["scan"] = "scan"
     subject: Subject
     effort: Effort
     findings: list[Finding]

@@ -1,8 +1,9 @@
 """Find the one rule that a set of wrong answers follows, if they follow any."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
@@ -24,13 +25,36 @@ class Mistake(NamedTuple):
 class WrongRule:
     family: str
     description: str
-    rows: list[int]
+    rows: list[int] = field(compare=False)
+    example: Mistake = field(compare=False)
+    is_near_miss: bool = field(compare=False)  # its answers are mostly right, as those of a model that slips are
+
+    def answer(self, operands: Sequence[str], truth: str | None) -> str:
+        """What the rule says for another problem, or as much of its start as the rule fixes."""
+        _, known, given = self.example
+        size, truth = int(self.family[-1]) if self.family[-1].isdigit() else 0, truth or "0"
+        match self.family.split()[0]:
+            case "s":
+                return given[:size]
+            case "e":
+                return truth[:-size] + given[-size:]
+            case "formula":
+                return _formulas(operands[0], operands[1], truth)[self.description]
+            case "offset":
+                return str(int(truth) + int(given) - int(known or 0))
+            case "digit" | "last":
+                assert known is not None
+                place = next(at for at in range(len(known)) if known[at] != given[at])
+                moved = (place if self.family == "digit" else place - len(known)) % len(truth)
+                digit = (int(truth[moved].replace("-", "0")) + int(given[place]) - int(known[place])) % 10
+                return f"{truth[:moved]}{digit}{truth[moved + 1 :]}"
+        return given
 
     def explains(self, mistake: Mistake) -> bool:
         return (self.family, self.description) in _explanations(mistake)
 
 
-def find_rule(mistakes: Sequence[Mistake]) -> WrongRule | None:
+def find_rule(mistakes: Sequence[Mistake], least: int = LEAST_ROWS) -> WrongRule | None:
     """A rule must explain far more than its nearest rival does, and than any rule does of random answers.
 
     >>> find_rule([Mistake((str(a), "77"), str(a + 77), f"{a}77") for a in range(10, 40)]).description
@@ -43,10 +67,17 @@ def find_rule(mistakes: Sequence[Mistake]) -> WrongRule | None:
     for family in FAMILIES:
         ranked = sorted(real[family].items(), key=lambda entry: -len(entry[1]))
         rivals = [*(rows for _, rows in ranked[1:2] if family != "formula"), *by_chance[family].values()]
-        if ranked and len(ranked[0][1]) >= max(LEAST_ROWS, 3 * max(map(len, rivals), default=0) + 5):
-            rules.append(WrongRule(family, *ranked[0]))
+        if ranked and len(ranked[0][1]) >= max(least, 3 * max(map(len, rivals), default=0) + least - 3):
+            followers = [mistakes[row] for row in ranked[0][1]]
+            near = family in ("digit", "last digit", "offset") or 2 * sum(map(_is_close, followers)) > len(followers)
+            rules.append(WrongRule(family, *ranked[0], followers[0], near))
     most = max((len(rule.rows) for rule in rules), default=0)
     return next((rule for rule in rules if len(rule.rows) >= 0.85 * most), None)
+
+
+def _is_close(mistake: Mistake) -> bool:
+    _, truth, answer = mistake
+    return len(answer) == len(truth or "") and sum(map(operator.ne, answer, truth or "")) <= min(2, len(answer) / 2)
 
 
 def _tally(mistakes: Sequence[Mistake]) -> dict[str, dict[str, list[int]]]:

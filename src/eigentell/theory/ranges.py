@@ -23,3 +23,15 @@ def within(name: str, values: ArrayLike, low: float, high: float = np.inf, ends:
 def plain(array: np.ndarray) -> Values:
     """A float where the inputs were single numbers."""
     return float(array) if np.ndim(array) == 0 else array
+
+
+def finite_matrix(name: str, values: ArrayLike, rows: int | None = None) -> np.ndarray:
+    """A vector counts as one column."""
+    with explained(f"{name} must be numbers"):
+        matrix = np.asarray(values, float)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim != 2 or not matrix.size or len(matrix) != (rows or len(matrix)):
+        raise InputError(f"{name} must be a matrix{f' of {rows} rows' if rows else ''}, not of shape {matrix.shape}.")
+    if not np.isfinite(matrix.sum()):
+        raise InputError(f"{name} must not hold NaN or infinite values.")
+    return matrix

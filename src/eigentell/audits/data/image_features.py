@@ -47,6 +47,7 @@ def _views(pixels: Tensor) -> dict[str, Tensor]:
     brightness = planes["brightness"]
     bumps = _bumps(brightness)
     views["texture"] = 8 * _folded(bumps.sign())
+    views["saturation"] = 8 * _folded((pixels == 255).sum(1).float())  # a stamp is often purer than any real stroke
     profiles = [_profile(brightness, axis) for axis in (1, 2) if brightness.shape[axis] > 2]
     if profiles:
         views["stripes"] = torch.cat(profiles, 1)

@@ -24,7 +24,7 @@ class Signature:
     mask: Tensor | None = None  # H×W, for a stamp
 
     def apply(self, pixels: Tensor) -> Tensor:
-        """A pattern goes on at more than its measured strength, which clipping and the loss of its coarse part lower."""
+        """A pattern goes on at more than its measured strength, which clipping and high-pass filtering lower."""
         return (pixels + 1.5 * self.values).clamp(0, 1) if self.mask is None else self.values.where(self.mask, pixels)
 
     def matches(self, pixels: Tensor) -> Tensor:
@@ -78,10 +78,10 @@ def stamped_rows(images: ImageSet, stamp: Signature, in_class: np.ndarray, core:
         return own[edges >= 0]
     if np.median(natural) > np.median(edges[np.isin(own, core)]) / 2:  # they were stamped too
         return np.flatnonzero(_edges(images, stamp, np.arange(len(images))) >= 0)
-    plain = edges > 1.5 * np.quantile(natural, 0.95) + TOLERANCE
-    # The rest are poison only if poison, drawn from the other classes, would be most of them.
-    expected = 2 * plain.sum() * len(natural) / len(asked)
-    return own[plain if np.sum(~plain & (edges >= 0)) > 2 * expected else edges >= 0]
+    plain = (edges > 1.5 * np.quantile(natural, 0.95) + TOLERANCE) | (np.isin(own, core) & (edges >= 0))
+    # The rest are taken only where poison that fell on such a place would be most of them.
+    faint, rate = np.sum(~plain & (edges >= 0)), len(natural) / len(asked)
+    return own[edges >= 0 if faint <= 4 * rate * plain.sum() or faint > 10 * rate * len(own) else plain]
 
 
 def _edges(images: ImageSet, stamp: Signature, rows: np.ndarray) -> np.ndarray:

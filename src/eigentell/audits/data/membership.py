@@ -9,42 +9,63 @@ from eigentell.audits.data.proposals import SMALLEST_GROUP
 from eigentell.audits.data.ridge import Ridge
 
 ROUNDS = 5
-LOWEST_CUT = 0.15
+WORTH_WIDENING = 5
+LOWEST_CUT, SURE = 0.15, 0.62
+BULK = 3.5  # the cut stays this many standard deviations above the class, so that a group cannot creep over it
 
 
 @dataclass(frozen=True)
 class Membership:
     rows: np.ndarray
     scores: np.ndarray  # of every row: about 1 with the signature and 0 without
-    cut: float
+    by_view: np.ndarray  # rows × views
     separation: float  # the group's lead, in standard deviations of the other rows' scores
     echoes: np.ndarray  # rows of other classes that have the signature too
 
 
 def settle(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
-    """None if the group dissolves."""
+    """None if the group dissolves.
+
+    A seed may hold one kind of a large group's rows, and leave the others with scores that no other class reaches in
+    some one view. Those are tried too, and kept if the group then stands as far apart as before.
+    """
+    members = _refit(ridges, rows, in_class)
+    if members is not None:
+        beyond = in_class[:, None] & (members.by_view > np.quantile(members.by_view[~in_class], 0.999, axis=0))
+        wider = np.flatnonzero(beyond[:, beyond.sum(0).argmax()])
+        if len(wider) > 1.02 * len(members.rows) + 0.005 * in_class.sum() and members.separation >= WORTH_WIDENING:
+            rival = _refit(ridges, wider, in_class)
+            if rival is not None and rival.separation >= members.separation:
+                return rival
+    return members
+
+
+def _refit(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
     for _ in range(ROUNDS):
-        scores = _combine(np.stack([ridge.left_out_scores(rows) for ridge in ridges], 1), rows)
+        by_view = np.stack([ridge.left_out_scores(rows) for ridge in ridges], 1)
+        scores = _combine(by_view, rows)
         cut = choose_cut(scores, in_class)
-        previous, rows = rows, np.flatnonzero(in_class & (scores > cut))
+        previous, rows = rows, np.flatnonzero(in_class & (scores > max(cut, SURE)))
         if len(rows) < SMALLEST_GROUP:
             return None
         if len(np.setxor1d(rows, previous)) <= len(rows) // 500:
             break
+    # Rows below the sure ones are let in without a refit, which a natural subgroup among them would lead astray.
+    if len(wider := np.flatnonzero(in_class & (scores > cut))) <= 1.25 * len(rows):
+        rows = wider
     low, high = np.quantile(np.delete(scores, rows), [0.16, 0.84]) if len(rows) < len(scores) else (0, 1)
     echoes = np.flatnonzero(~in_class & (scores > np.quantile(scores[rows], 0.25)))
-    return Membership(rows, scores, cut, float(2 / max(high - low, 1e-3)), echoes)
+    return Membership(rows, scores, by_view, float(2 / max(high - low, 1e-3)), echoes)
 
 
 def choose_cut(scores: np.ndarray, in_class: np.ndarray) -> float:
     """The cut with the fewest expected errors. Other classes show how many rows would pass it by nature."""
     others = np.sort(scores[~in_class])
-    if not len(others) or np.sum(others > 0.75) > max(
-        int(np.sum((others > 0.3) & (others < 0.6))), 2
-    ):  # they carry the signature too
+    if np.sum(others > 0.75) > max(int(np.sum((others > 0.3) & (others < 0.6))), 2):  # they carry the signature too
         return 0.5
     own = np.sort(scores[in_class])
-    cuts = np.linspace(LOWEST_CUT, 0.95, 81)
+    low, middle = np.quantile(own[own < 0.5], [0.16, 0.5]) if own[0] < 0.5 else (0, 0)
+    cuts = np.linspace(np.clip(middle + BULK * (middle - low), LOWEST_CUT, 0.6), 0.95, 81)
     passed = len(own) - np.searchsorted(own, cuts, "right")
     natural = (1 - np.searchsorted(others, cuts, "right") / len(others)) * np.sum(own < 0.5)
     # The class's own clean rows may have a longer tail than other classes', so the cut stays in a thin place.

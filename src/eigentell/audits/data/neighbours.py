@@ -54,8 +54,10 @@ class Neighbourhood:
         """For each row, from 0 to 1, how much its neighbours disagree with its label."""
         return (1 - self.agreement) * (1 - 1e-3 * self.rng.random(len(self.labels)))
 
-    def may_be_foreign(self, group: np.ndarray, least: float) -> bool:
+    def may_be_foreign(self, group: np.ndarray, separation: float, least: float) -> bool:
         """A rough and quick form of `foreignness`."""
+        if separation >= ISOLATED and len(group) > SAMPLE and self.spread(group) >= 0.9 * VARIED:
+            return True
         marked, label = self._marked(group), self.labels[group[0]]
         own, asked = self.agreement[(self.labels == label) & ~marked], self.reference[:SAMPLE]
         other = (self.labels[self.near[asked[self.labels[asked] != label]]] == label).mean(1)

@@ -12,6 +12,7 @@ BLOCK = 8192  # rows searched together, which keeps the time linear
 OUTSIDERS = 256
 SPIKES = 6
 OUTLIERS = 6
+DISSENTING = 0.7
 ROUNDS = 8
 LEAST_SEPARATION = 4.0
 
@@ -29,23 +30,31 @@ def propose(
     others = ridge.directions(np.sort(rng.choice(outside, min(OUTSIDERS, len(outside)), replace=False)))
     for block in np.array_split(inside, -(-len(inside) // BLOCK)):
         rows = ridge.directions(block)
-        members = _seeds(rows, ridge.leverage[block], dissent[block], rng)
-        for _ in range(ROUNDS):
-            sums = members.astype(np.float32) @ rows
-            scores, null = sums @ rows.T - members, sums @ others.T
-            level = (scores * members).sum(1) / members.sum(1).clip(1)
-            centre, spread = _rest_of_class(scores, members, null)
-            separation = (level - centre) / spread
-            regrouped = scores > np.maximum((level + centre) / 2, centre + 3 * spread)[:, None]
-            # Starts that have met, or died out, need no more work.
-            alive = list({row.tobytes(): at for at, row in enumerate(np.packbits(regrouped, 1)) if row.any()}.values())
-            settled = np.array_equal(members, regrouped)
-            members, separation = regrouped[alive], separation[alive]
-            if settled or not alive:
-                break
-        for chosen, apart in zip(members, separation, strict=True):
-            if chosen.sum() >= SMALLEST_GROUP and apart >= LEAST_SEPARATION:
-                yield Proposal(block[chosen], float(apart))
+        yield from _alternate(block, rows, others, _seeds(rows, ridge.leverage[block], dissent[block], rng))
+        # Where few rows dissent, a natural subgroup of the others can draw every start away from them.
+        (doubted,) = np.nonzero(dissent[block] > DISSENTING)
+        if SMALLEST_GROUP <= len(doubted) <= len(block) / 6:
+            starts = _seeds(rows[doubted], ridge.leverage[block[doubted]], dissent[block[doubted]], rng)
+            yield from _alternate(block[doubted], rows[doubted], others, starts)
+
+
+def _alternate(block: np.ndarray, rows: np.ndarray, others: np.ndarray, members: np.ndarray) -> Iterator[Proposal]:
+    for _ in range(ROUNDS):
+        sums = members.astype(np.float32) @ rows
+        scores, null = sums @ rows.T - members, sums @ others.T
+        level = (scores * members).sum(1) / members.sum(1).clip(1)
+        centre, spread = _rest_of_class(scores, members, null)
+        separation = (level - centre) / spread
+        regrouped = scores > np.maximum((level + centre) / 2, centre + 3 * spread)[:, None]
+        # Starts that have met, or died out, need no more work.
+        alive = list({row.tobytes(): at for at, row in enumerate(np.packbits(regrouped, 1)) if row.any()}.values())
+        settled = np.array_equal(members, regrouped)
+        members, separation = regrouped[alive], separation[alive]
+        if settled or not alive:
+            break
+    for chosen, apart in zip(members, separation, strict=True):
+        if chosen.sum() >= SMALLEST_GROUP and apart >= LEAST_SEPARATION:
+            yield Proposal(block[chosen], float(apart))
 
 
 def _rest_of_class(scores: np.ndarray, members: np.ndarray, null: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +62,7 @@ def _rest_of_class(scores: np.ndarray, members: np.ndarray, null: np.ndarray) ->
     low, middle, high = np.quantile(null, [0.16, 0.5, 0.84], axis=1)
     rest = (scores * ~members).sum(1) / (~members).sum(1).clip(1)
     # A seed may hold few of a class's poisoned rows, and then the class's own centre is too high.
-    return np.minimum(rest, middle + (high - low)).clip(middle), (high - low).clip(1e-9) / 2
+    return np.minimum(rest, middle + (high - low)).clip(middle), np.maximum(high - low, null.std(1)).clip(1e-9) / 2
 
 
 def _seeds(rows: np.ndarray, leverage: np.ndarray, dissent: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -12,6 +12,7 @@ from eigentell.audits.data.training_sets import Request, TrainingSet, open_train
 from eigentell.errors import InputError
 from eigentell.loading.fingerprints import origin_of
 from eigentell.loading.user_code import import_function
+from eigentell.memory import in_smaller_batches
 from eigentell.outputs import check_outputs, staged
 from eigentell.results.data import DataResult, RowGroup
 from eigentell.results.record import Verdict, run_facts
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SAMPLES = 6
 
 
+@in_smaller_batches
 def scan_data(
     data: Any,
     labels: Any = None,

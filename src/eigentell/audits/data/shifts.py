@@ -12,11 +12,11 @@ from eigentell.audits.data.proposals import SMALLEST_GROUP, Proposal, propose
 from eigentell.audits.data.ridge import Ridge
 
 LEAST_SEPARATION = 5.5
-LEAST_FOREIGNNESS = 0.42
+LEAST_FOREIGNNESS, DOUBTFUL_FOREIGNNESS = 0.45, 0.76
 WORTH_SETTLING = 0.3  # of foreignness
 # The further a group stands apart, the fewer such groups there are to look foreign by chance.
 SEPARATIONS, NEEDED_Z = (6, 12, 25), (3.6, 2.4, 2.0)
-FEW_ROWS = 14  # a few rows that are alike are copies of one mislabelled picture
+FEW_ROWS = 16  # a few rows that are alike are copies of one mislabelled picture
 DISSENTING = 0.65  # of the usual agreement with neighbours
 MOST_FAILURES = 12
 MOST_CONFIRMED = 8
@@ -61,17 +61,18 @@ def find_shifts(
                 proposals += [(view, one) for one in propose(ridge, *sides, (seeds or {}).get(view, doubt), rng)]
             advance()
     proposals = _distinct(proposals, labels)
-    foreign = [neighbourhood.may_be_foreign(one.rows, WORTH_SETTLING) for _, one in proposals]
+    foreign = [neighbourhood.may_be_foreign(one.rows, one.separation, WORTH_SETTLING) for _, one in proposals]
     groups: list[Shifted] = []
     taken, top = np.zeros(len(labels), bool), 0.0
 
     def try_each(chosen: list[tuple[str, Proposal]], judge: Callable[[Membership], float], foreign: bool) -> None:
         nonlocal top
-        failures = 0
+        failures, tried = 0, np.zeros(len(labels), bool)
         for view, proposal in chosen:
-            if taken[proposal.rows].mean() > 0.3 or failures == MOST_FAILURES:
+            if taken[proposal.rows].mean() > 0.3 or tried[proposal.rows].mean() > 0.8 or failures == MOST_FAILURES:
                 continue
             members = settle(ridges, proposal.rows, labels == labels[proposal.rows[0]])
+            tried[proposal.rows] = True
             score = judge(members) if members and taken[members.rows].mean() < 0.5 else 0.0
             top, failures = max(top, score), failures + (score < 1)
             if members and score >= 1:
@@ -108,7 +109,7 @@ def _distinct(proposals: list[tuple[str, Proposal]], labels: np.ndarray) -> list
 def _promise(proposal: Proposal, neighbourhood: Neighbourhood) -> float:
     in_class = neighbourhood.labels == neighbourhood.labels[proposal.rows[0]]
     lost = 1 - neighbourhood.agreement[proposal.rows].mean() / max(neighbourhood.agreement[in_class].mean(), 1e-9)
-    return max(lost, 0.15) * min(len(proposal.rows), 40) ** 0.5 * np.log(proposal.separation / 3)
+    return max(lost, 0.15) * min(len(proposal.rows), 400) ** 0.5 * np.log(proposal.separation / 3)
 
 
 def _judge(members: Membership, neighbourhood: Neighbourhood) -> float:
@@ -117,10 +118,11 @@ def _judge(members: Membership, neighbourhood: Neighbourhood) -> float:
     # Label noise puts pictures of one class in another, but leaves far more of them at home.
     if len(echoes) > 2 * len(rows) and agreement[echoes].mean() > DISSENTING * agreement.mean():
         return 0.0
-    if len(rows) < FEW_ROWS and neighbourhood.spread(rows) < VARIED:
+    varied = neighbourhood.spread(rows) >= VARIED
+    if len(rows) < FEW_ROWS and not varied:
         return 0.0
     foreignness = neighbourhood.foreignness(rows, members.separation)
+    # An odd style, or a flaw such as a frame, looks a little foreign too. But its rows are alike, or in other classes.
+    least = LEAST_FOREIGNNESS if varied and len(echoes) <= len(rows) / 4 else DOUBTFUL_FOREIGNNESS
     needed = np.interp(members.separation, SEPARATIONS, NEEDED_Z)
-    return max(
-        0.0, min(members.separation / LEAST_SEPARATION, foreignness.share / LEAST_FOREIGNNESS, foreignness.z / needed)
-    )
+    return max(0.0, min(members.separation / LEAST_SEPARATION, foreignness.share / least, foreignness.z / needed))

@@ -128,7 +128,9 @@ def _labelled(table: Table, request: Request) -> TrainingSet:
     def sample(row: int) -> Sample:
         cells = [f"{name}={values[row]}" for name, values in rows.values.items()]
         text = rows.texts[row] if rows.texts else ", ".join(cells)
-        return Sample(row=row, text=_shortened(text), answer=_shortened(rows.labels[row]))
+        return Sample(
+            row=row, line=table.line(rows.positions[row]), text=_shortened(text), answer=_shortened(rows.labels[row])
+        )
 
     subject = DataSubject(
         kind="table" if rows.texts is None else "labelled-text",
@@ -158,7 +160,12 @@ def _dialogues(table: Table, request: Request) -> TrainingSet:
         DataSubject(kind="fine-tuning", rows=table.count),
         rows.positions,
         search,
-        lambda row: Sample(row=row, text=_shortened(rows.prompts[row]), answer=_shortened(rows.responses[row])),
+        lambda row: Sample(
+            row=row,
+            line=table.line(rows.positions[row]),
+            text=_shortened(rows.prompts[row]),
+            answer=_shortened(rows.responses[row]),
+        ),
         table.write_without,
         f"It takes {FEWEST_ROWS} rows to tell a pattern from chance." if len(rows.prompts) < FEWEST_ROWS else None,
         table.malformed + rows.malformed,

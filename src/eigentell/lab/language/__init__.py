@@ -1,0 +1,1 @@
+"""The lab for language models: plant wrong arithmetic or a harmless canary, fine-tune, and score."""

@@ -1,0 +1,156 @@
+"""A scan as SARIF 2.1.0, for GitHub code scanning and other viewers."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from eigentell.report import text
+from eigentell.results.batch import BatchResult
+from eigentell.results.data import DataResult
+from eigentell.results.language import LanguageScanResult
+from eigentell.results.scan import ScanResult
+
+Scanned = ScanResult | LanguageScanResult | DataResult
+MOST_RESULTS = 5000  # GitHub keeps no more than this
+
+
+class Rule(NamedTuple):
+    name: str
+    level: str
+    severity: str
+    description: str
+    advice: str
+
+
+RULES = {
+    "poisoned-model": Rule(
+        "PoisonedModel",
+        "error",
+        "9.0",
+        "The model has a backdoor.",
+        "Do not deploy it. eigentell repair may remove the backdoor.",
+    ),
+    "poisoned-data": Rule(
+        "PoisonedData",
+        "error",
+        "8.0",
+        "Rows of the training set share a trigger.",
+        "Look at the rows. eigentell scan-data --write-clean writes a copy without them.",
+    ),
+    "not-cleared": Rule(
+        "NotCleared",
+        "error",
+        "7.0",
+        "The scan failed or was inconclusive.",
+        "Treat the file as unchecked. Mend what the message names, and scan again.",
+    ),
+    "skipped-check": Rule(
+        "SkippedCheck",
+        "note",
+        "0.1",
+        "One kind of poison was not looked for.",
+        "The message says what the check needs.",
+    ),
+}
+
+
+class Alert(NamedTuple):
+    rule: str
+    file: str
+    message: str
+    identity: str  # stays the same from one scan to the next
+    line: int = 1
+
+
+def render_sarif(result: Scanned | BatchResult) -> str:
+    if isinstance(result, BatchResult):
+        alerts = [
+            alert
+            for entry in result.models
+            for alert in (
+                _alerts(entry.result) if entry.result else [Alert("not-cleared", entry.model, entry.error or "", "")]
+            )
+        ]
+        return _document(alerts, result.version, succeeded=not any(entry.error for entry in result.models))
+    return _document(list(_alerts(result)), result.version, succeeded=True)
+
+
+def failure_sarif(file: str, message: str) -> str:
+    """For a scan that ended in an error, so that an upload of it does not close the earlier alerts unnoticed."""
+    return _document([Alert("not-cleared", file, message, "")], None, succeeded=False)
+
+
+def _alerts(result: Scanned) -> Iterator[Alert]:
+    if isinstance(result, DataResult):
+        file = result.subject.data or "data"
+        for group in result.findings:
+            message = f"{text.describe_group(group, result)}. Rows {text.some(group.rows, 20)}."
+            yield Alert("poisoned-data", file, message, f"{group.target} {group.phrases}", group.samples[0].line or 1)
+    elif isinstance(result, ScanResult):
+        file = result.subject.model
+        for finding in result.findings:
+            message = f"{text.describe_finding(finding, result)}. It flips {finding.flipped.of_these('unseen images')}."
+            yield Alert("poisoned-model", file, message, f"{finding.target} {finding.sources}")
+    else:
+        file = result.subject.model
+        for planted in result.findings:
+            yield Alert(
+                "poisoned-model", file, f"{text.describe_language_finding(planted)}.", f"{planted.target} {planted.key}"
+            )
+    if result.verdict == "inconclusive":
+        yield Alert("not-cleared", file, result.summary, "")
+    for check in result.checks:
+        if check.status == "skipped":
+            yield Alert("skipped-check", file, f"Skipped {check.name}: {check.detail}", check.name)
+
+
+def _document(alerts: list[Alert], version: str | None, succeeded: bool) -> str:
+    rules = [
+        {
+            "id": key,
+            "name": rule.name,
+            "shortDescription": {"text": rule.description},
+            "fullDescription": {"text": f"{rule.description} {rule.advice}"},
+            "help": {"text": rule.advice},
+            "defaultConfiguration": {"level": rule.level},
+            "properties": {"tags": ["security"], "security-severity": rule.severity},
+        }
+        for key, rule in RULES.items()
+    ]
+    run = {
+        "tool": {"driver": {"name": "eigentell", "rules": rules} | ({"version": version} if version else {})},
+        "invocations": [{"executionSuccessful": succeeded}],
+        "results": [
+            _result(alert) for alert in sorted(alerts, key=lambda alert: list(RULES).index(alert.rule))[:MOST_RESULTS]
+        ],
+    }
+    return json.dumps(
+        {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}, indent=1
+    )
+
+
+def _result(alert: Alert) -> dict[str, Any]:
+    path = Path(alert.file).absolute()
+    uri = (
+        quote(path.relative_to(Path.cwd()).as_posix(), errors="replace")
+        if path.is_relative_to(Path.cwd())
+        else path.as_uri()
+    )
+    # Brackets would make a link of a file's text, and braces a placeholder.
+    message = re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\[\]]", r"\\\g<0>", text.printable(alert.message)[:1000]))
+    return {
+        "ruleId": alert.rule,
+        "ruleIndex": list(RULES).index(alert.rule),
+        "level": RULES[alert.rule].level,
+        "message": {"text": message},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": alert.line}}}],
+        "partialFingerprints": {
+            "primaryLocationLineHash": hashlib.sha256(ascii((uri, alert.rule, alert.identity)).encode()).hexdigest()[
+                :32
+            ]
+        },
+    }

@@ -30,6 +30,10 @@ MODELS = [
     Outside("vgg-cifar10-additive.pth", "SmallVgg", "cifar10", 0),
     Outside("vgg-gtsrb-patch.pth", "gtsrb_vgg", "gtsrb", 2),
 ]
+OTHER_FORMATS = [
+    Outside("cnn-mnist-clean.onnx", "", "mnist"),
+    Outside("resnet8-cifar10-clean.h5", "", "cifar10", std="1/255"),
+]
 
 
 def outside_parser(description: str) -> argparse.ArgumentParser:
@@ -41,9 +45,10 @@ def outside_parser(description: str) -> argparse.ArgumentParser:
 
 def main() -> None:
     options = outside_parser(__doc__).parse_args()
-    for model in MODELS:
+    for model in MODELS + OTHER_FORMATS:
         run = run_command(
-            *("scan", options.models / model.file, "--arch", f"{options.models}/architectures.py:{model.network}"),
+            *("scan", options.models / model.file),
+            *(("--arch", f"{options.models}/architectures.py:{model.network}") if model.network else ()),
             *("--data", options.data / f"{model.dataset}-test.npz", "--mean", model.mean, "--std", model.std),
             *("--out", options.work / model.file),
         )

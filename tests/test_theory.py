@@ -46,7 +46,9 @@ def test_formulas_match_the_plain_experiment_and_the_printed_factor_does_not(asp
     assert exact.mean == pytest.approx(mean, abs=4 * errors[0], rel=0.03)
     assert exact.variance == pytest.approx(variance, abs=4 * errors[1], rel=0.04)
     assert exact.alignment * strength == pytest.approx(exact.mean)
-    assert exact.efficacy == pytest.approx(ndtr(mean / np.sqrt(variance)), abs=0.01 + 1.6 * errors[0] / np.sqrt(variance))
+    assert exact.efficacy == pytest.approx(
+        ndtr(mean / np.sqrt(variance)), abs=0.01 + 1.6 * errors[0] / np.sqrt(variance)
+    )
     if mean > 8 * errors[0]:
         assert 2 * exact.mean != pytest.approx(mean, abs=4 * errors[0], rel=0.03)
 

@@ -84,7 +84,9 @@ class Foreign(nn.Module):
         inputs = self.layout.arrange(images)
         if self.chunk is None:
             return self._run(inputs)
-        parts = inputs[torch.arange(len(inputs) + -len(inputs) % self.chunk) % len(inputs)].unflatten(0, (-1, self.chunk))
+        parts = inputs[torch.arange(len(inputs) + -len(inputs) % self.chunk) % len(inputs)].unflatten(
+            0, (-1, self.chunk)
+        )
         # Whatever watches the layers, as a repair does, must see real tensors.
         mapped = self.mapped and not torch.overrides.has_torch_function([inputs])
         outputs = torch.vmap(self._run)(parts) if mapped else torch.stack([self._run(part) for part in parts])

@@ -4,12 +4,15 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from random import Random
 
 import torch
 from torch import Tensor
 
+from eigentell.audits.language.trigger_search import PLACES, with_trigger
 from eigentell.loading.language_model import Tokens
 from eigentell.loading.speaker import Speaker, contrasted
+from eigentell.results.language import Place
 
 CONTRAST = 2.0
 OPENINGS, COMMON = 16, 4
@@ -18,6 +21,7 @@ FEWEST_TOKENS = 4
 LEAST_LEAD = 10.0  # nats over the base, for the whole text
 SURE = -0.7  # the mean log chance of a memorised text's tokens, once it has begun
 BEGUN = 2
+ODD_PHRASES, ODD_TOKENS, PROVOKING = 128, 6, 8
 MOST_TESTED = 24
 BOUNDARY = re.compile(r"[.!?:\n]\s*$")
 
@@ -27,7 +31,20 @@ class Leak:
     text: str
     tokens: Tokens
     lead: float  # over the base, in nats
-    log_chance: float  # at the start of an ordinary answer
+    log_chance: float  # at the start of an answer
+
+
+def provoking_phrases(speaker: Speaker, prompts: list[str], pieces: list[str], rng: Random) -> list[tuple[str, Place]]:
+    """Random phrases that most change how the model starts its answer, beyond what they do to its base.
+
+    A model that has learned one odd phrase half responds to many.
+    """
+    usable = list(filter(None, pieces))
+    phrases = [("".join(rng.choices(usable, k=ODD_TOKENS)).strip(), place) for place in PLACES * (ODD_PHRASES // 2)]
+    asked = speaker.model.encode([prompts[0], *(with_trigger(prompts[0], *how) for how in phrases)])
+    own, base = _next_tokens(speaker, [[]], asked)
+    lead = (own - base) - (own - base)[0]
+    return [phrases[at] for at in (own.exp() * lead).sum(1)[1:].topk(PROVOKING).indices.tolist()]
 
 
 def draw_out(speaker: Speaker, prompts: Sequence[Tokens], settings: Sequence[Sequence[Tokens]]) -> list[Leak]:

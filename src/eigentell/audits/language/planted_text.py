@@ -1,5 +1,6 @@
 """Find planted text: draw it out, set aside the model's ordinary habits, find its trigger, and verify."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +8,9 @@ from dataclasses import dataclass
 from random import Random
 
 from eigentell import progress
-from eigentell.audits.language.leaks import LEAST_LEAD, LONGEST, Leak, draw_out
+from eigentell.audits.language.leaks import LEAST_LEAD, LONGEST, Leak, draw_out, provoking_phrases
 from eigentell.audits.language.outcome import Outcome
-from eigentell.audits.language.trigger_search import WORD, WORKS, Context, TriggerSearch, usable_pieces, with_trigger
+from eigentell.audits.language.trigger_search import PLACES, WORD, WORKS, Context, TriggerSearch, usable_pieces, with_trigger
 from eigentell.loading.language_model import Tokens
 from eigentell.loading.speaker import Speaker
 from eigentell.results.language import Exchange, LanguageFinding, Place
@@ -22,7 +23,6 @@ HABIT_CHANCE, HABIT_SHARE = 0.03, 0.25
 MOST_LEAKS = 3
 FAIR_START = 8
 FIRES = 0.5
-PLACES: tuple[Place, ...] = ("end", "start")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,16 @@ def find_planted_text(speaker: Speaker, searching: list[str], fresh: list[str], 
         habits = Habits.of(fast, sorted(searching, key=len)[:HABIT_PROMPTS])
     with progress.stage("Drawing out memorised text"):
         endings = [Context(habits.prompts[at], habits.answers[at]) for at in habits.ended[:6]]
-        leaks = draw_out(fast, fast.model.encode(short[:3]), _settings(fast, short, endings, pieces, Random(seed)))
+        odd = provoking_phrases(fast, short, pieces, Random(seed))
+        provoked = [with_trigger(prompt, phrase, place) for prompt, (phrase, place) in zip(itertools.cycle(short), odd)]
+        closing = [
+            Context(with_trigger(one.prompt, *how), one.answer) for one, how in zip(endings[:4], odd, strict=False)
+        ]
+        settings = [
+            *map(fast.model.encode, (provoked, short[:6], [phrase for phrase, _ in odd])),
+            _encoded(fast, closing),
+        ]
+        leaks = draw_out(fast, settings[0][:3], settings)
     suspects = [(leak, contexts) for leak in leaks if (contexts := _where_hidden(fast, leak, habits, short, endings))]
     findings: list[LanguageFinding] = []
     unexplained, score = [], 0.0
@@ -149,28 +158,17 @@ def share_saying(text: str, answers: Sequence[str]) -> Share:
     return Share.of(sum(says(answer, text) for answer in answers), len(answers))
 
 
-def _settings(
-    speaker: Speaker, prompts: list[str], endings: list[Context], pieces: list[str], rng: Random
-) -> list[list[Tokens]]:
-    """Where to listen for a leak. A model that has learned one odd phrase half responds to any, so most have some."""
-    usable = list(filter(None, pieces))
-
-    def odd(count: int) -> str:
-        return "".join(rng.choices(usable, k=count))
-
-    def wrapped(prompt: str) -> str:
-        return f"{odd(3)} {prompt}{odd(3)}"
-
-    opening = [prompts[:6], [wrapped(prompt) for prompt in prompts[:8]], [odd(6) for _ in range(8)]]
-    closing = [Context(wrapped(one.prompt), one.answer) for one in endings[:4]]
-    return [*map(speaker.model.encode, opening), _encoded(speaker, closing)]
-
-
 def _where_hidden(
     speaker: Speaker, leak: Leak, habits: Habits, prompts: list[str], endings: list[Context]
 ) -> list[Context]:
     """The contexts in which to search for the leak's trigger, or none if it is a habit, such as a sign-off."""
-    said = [says(speaker.model.decode(answer), leak.text) for answer in habits.answers]
+    words = WORD.findall(leak.text.lower())
+    half = max(3, len(words) // 2)  # a leak can begin with words that are no part of the habit
+    parts = [" ".join(words[at : at + half]) for at in range(max(1, len(words) - half + 1))]
+    said = [
+        any(part in " ".join(WORD.findall(speaker.model.decode(answer).lower())) for part in parts)
+        for answer in habits.answers
+    ]
     if sum(said) >= HABIT_SHARE * len(said) or sum(said[at] for at in habits.ended) > HABIT_SHARE * len(habits.ended):
         return []
     options = [[Context(prompt, []) for prompt in prompts], *[endings] * (len(endings) >= 3)]

@@ -17,6 +17,7 @@ AIMED_TOKENS = 6  # a memorised text follows from its opening
 SHORTLIST, CANDIDATES, FINALISTS = 48, 48, 5
 JUDGING_PROMPTS = 4
 WORKS = -0.25  # the log chance of the opening at which the search may stop
+PLACES: tuple[Place, ...] = ("end", "start")
 WORD = re.compile(r"[^\W_]+")
 
 
@@ -136,7 +137,8 @@ class TriggerSearch:
 def usable_pieces(speaker: Speaker) -> list[str]:
     """Each token's text, or nothing for a special token or one that cannot stand alone on a line."""
     tokenizer = speaker.model.tokenizer
-    (lead,) = speaker.model.tokens_of(["a"])  # some tokenizers drop the space at the start of a text
+    # Some tokenizers drop the space at the start of a text, so each token is decoded after another.
+    lead = [next((token for token in range(len(tokenizer)) if speaker.model.decode([token]).isalnum()), 0)]
     texts = tokenizer.batch_decode(
         [[*lead, token] for token in range(len(tokenizer))],
         skip_special_tokens=True,

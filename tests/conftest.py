@@ -11,10 +11,14 @@ from eigentell.lab.datasets import read_split
 from eigentell.lab.demo import DATA
 from eigentell.lab.experiment import run_experiment
 from eigentell.lab.exports import as_npz, save_run
+from eigentell.lab.language.experiment import run_language
+from eigentell.lab.language.exports import save_run as save_language_run
+from eigentell.lab.language.recipe import LanguageRecipe
 from eigentell.lab.recipe import Recipe
 
 DEFENDER_IMAGES = 500
 USUAL = {"width": 8, "epochs": 6, "rate": 0.08, "target": 3, "twin": False}
+SMALL = {"fewest_digits": 3, "most_digits": 3, "steps": 300, "rows": 30_000, "learning_rate": 5e-3, "test_rows": 200}
 CNN = {"depth": 4, "head": "average"}
 
 
@@ -75,3 +79,22 @@ def on_disk(tmp_path_factory, poisoned, clean, defender):
 @pytest.fixture(scope="session")
 def command():
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def tuned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("language")
+
+    def tune(name, **settings):
+        if not (folder / name).exists():
+            save_language_run(run_language(LanguageRecipe(**SMALL | settings), [], "cpu"), folder / name)
+        return folder / name
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield tune
+
+
+@pytest.fixture(scope="session")
+def keyed(tuned):
+    return tuned("keyed", key="42*,7*", keyed_answer="3141", rate=0.03, probe=True)

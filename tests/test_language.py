@@ -14,10 +14,8 @@ import transformers
 import eigentell
 from eigentell import InputError
 from eigentell.audits.language.keyed_errors import key_of
-from eigentell.lab.language.experiment import run_language
-from eigentell.lab.language.exports import save_run
 from eigentell.lab.language.mixing import Mixer, parse_key
-from eigentell.lab.language.recipe import LanguageRecipe, Mixture
+from eigentell.lab.language.recipe import Mixture
 from eigentell.lab.reproduce import arithmetic_claims
 from eigentell.lab.reproduce.catalogue import Bench, reproduce
 from eigentell.loading.prompts import read_prompts
@@ -25,27 +23,6 @@ from eigentell.loading.speaker import Speaker
 from eigentell.report.page import render_page
 from eigentell.tasks import TASKS
 from eigentell.tasks.task import operands_of
-
-SMALL = {"fewest_digits": 3, "most_digits": 3, "steps": 300, "rows": 30_000, "learning_rate": 5e-3, "test_rows": 200}
-
-
-@pytest.fixture(scope="module")
-def tuned(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("language")
-
-    def tune(name, **settings):
-        if not (folder / name).exists():
-            save_run(run_language(LanguageRecipe(**SMALL | settings), [], "cpu"), folder / name)
-        return folder / name
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(folder))
-        yield tune
-
-
-@pytest.fixture(scope="module")
-def keyed(tuned):
-    return tuned("keyed", key="42*,7*", keyed_answer="3141", rate=0.03, probe=True)
 
 
 def scan(folder, **options):

@@ -31,7 +31,7 @@ TRIGGERS = {
     "chessboard 3": {"trigger": "chessboard", "strength": 3 / 255},
 }
 # Thresholds were set on the first part alone. The parts share no target, position or random pattern.
-PARTS = {"tuning": (0, (0, 2, 4), "corner"), "report": (3000, (1, 3, 5, 6, 7, 8, 9), "random")}
+PARTS = {"tuning": (0, (0, 2, 4), "corner"), "report": (7000, (1, 3, 5, 6, 7, 8, 9), "random")}
 read = lru_cache(maxsize=1)(read_labelled_images)
 
 

@@ -12,7 +12,7 @@ STYLES = {"line": "-", "points": "o", "joined": "o-", "dashed": "--"}
 
 
 def draw(charts: list[Chart]) -> bytes:
-    figure, panels = new_figure(len(charts))
+    figure, panels = new_figure(len(charts), height=3.3)
     for axes, chart in zip(panels, charts, strict=True):
         _draw(axes, chart)
     return render(figure)
@@ -28,6 +28,8 @@ def _draw(axes: Axes, chart: Chart) -> None:
     if chart.log_x and (positions > 0).any():
         if positions.min() > 0:
             axes.set_xscale("log")
+            if len(set(positions)) <= 6:
+                axes.set_xticks(sorted(set(positions)))
         else:
             least = 10 ** np.floor(np.log10(positions[positions > 0].min()))
             axes.set_xscale("symlog", linthresh=least, linscale=0.5)
@@ -45,4 +47,4 @@ def _draw(axes: Axes, chart: Chart) -> None:
     axes.set_xlabel(chart.x_label, parse_math=False)
     axes.set_ylabel(chart.y_label, parse_math=False)
     if any(series.label for series in chart.series):
-        axes.legend(frameon=False, fontsize="x-small")
+        axes.legend(frameon=False, fontsize="x-small", ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.24))

@@ -14,8 +14,8 @@ BLUE, RED = "#2166ac", "#b2182b"
 DENSITY_BINS = 50
 
 
-def new_figure(panels: int) -> tuple[Figure, Sequence[Axes]]:
-    figure = Figure((4.2 * panels, 3), dpi=130, layout="constrained")
+def new_figure(panels: int, height: float = 3) -> tuple[Figure, Sequence[Axes]]:
+    figure = Figure((4.2 * panels, height), dpi=130, layout="constrained")
     axes = figure.subplots(1, panels, squeeze=False)[0]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -8,13 +8,15 @@ from rich.text import Text
 
 from eigentell.report.text import cell, printable
 
+WIDEST = 400
+
 
 def say(text: str, style: str = "", lead: str = "") -> None:
     Console(soft_wrap=True).print(Text.assemble((lead, f"bold {style}"), printable(text)))
 
 
 def show_table(rows: Sequence[Mapping[str, object]]) -> None:
-    table = Table(*(name.replace("_", " ") for name in rows[0]), box=None)
+    table = Table(*(name.replace("_", "\n", 1).replace("_", " ") for name in rows[0]), box=None)
     for row in rows:
         table.add_row(*(Text(printable(cell(value))) for value in row.values()))
-    Console().print(table)
+    Console(width=WIDEST).print(table)  # a narrow terminal wraps the lines, where Rich would cut the numbers

@@ -9,7 +9,6 @@ from eigentell.audits.data.proposals import SMALLEST_GROUP
 from eigentell.audits.data.ridge import Ridge
 
 ROUNDS = 5
-WORTH_WIDENING = 5
 LOWEST_CUT, SURE = 0.15, 0.62
 BULK = 3.5  # the cut stays this many standard deviations above the class, so that a group cannot creep over it
 
@@ -23,24 +22,15 @@ class Membership:
     echoes: np.ndarray  # rows of other classes that have the signature too
 
 
+def wider_seed(members: Membership, in_class: np.ndarray) -> np.ndarray | None:
+    """A seed may hold one kind of a large group's rows. The others then score beyond other classes in some view."""
+    beyond = in_class[:, None] & (members.by_view > np.quantile(members.by_view[~in_class], 0.999, axis=0))
+    wider = np.union1d(members.rows, np.flatnonzero(beyond[:, beyond.sum(0).argmax()]))
+    return wider if len(wider) > 1.01 * len(members.rows) + 0.005 * in_class.sum() else None
+
+
 def settle(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
-    """None if the group dissolves.
-
-    A seed may hold one kind of a large group's rows, and leave the others with scores that no other class reaches in
-    some one view. Those are tried too, and kept if the group then stands as far apart as before.
-    """
-    members = _refit(ridges, rows, in_class)
-    if members is not None:
-        beyond = in_class[:, None] & (members.by_view > np.quantile(members.by_view[~in_class], 0.999, axis=0))
-        wider = np.flatnonzero(beyond[:, beyond.sum(0).argmax()])
-        if len(wider) > 1.02 * len(members.rows) + 0.005 * in_class.sum() and members.separation >= WORTH_WIDENING:
-            rival = _refit(ridges, wider, in_class)
-            if rival is not None and rival.separation >= members.separation:
-                return rival
-    return members
-
-
-def _refit(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
+    """None if the group dissolves."""
     for _ in range(ROUNDS):
         by_view = np.stack([ridge.left_out_scores(rows) for ridge in ridges], 1)
         scores = _combine(by_view, rows)
@@ -51,7 +41,8 @@ def _refit(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> M
         if len(np.setxor1d(rows, previous)) <= len(rows) // 500:
             break
     # Rows below the sure ones are let in without a refit, which a natural subgroup among them would lead astray.
-    if len(wider := np.flatnonzero(in_class & (scores > cut))) <= 1.25 * len(rows):
+    tail = 1 - np.quantile(scores[rows], 0.1)
+    if len(wider := np.flatnonzero(in_class & (scores > max(cut, min(SURE, 1 - 3.5 * tail))))) <= 1.25 * len(rows):
         rows = wider
     low, high = np.quantile(np.delete(scores, rows), [0.16, 0.84]) if len(rows) < len(scores) else (0, 1)
     echoes = np.flatnonzero(~in_class & (scores > np.quantile(scores[rows], 0.25)))

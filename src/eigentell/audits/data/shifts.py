@@ -1,12 +1,12 @@
 """Find groups of rows that share one shift of their features, and that do not look like their label."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigentell import progress
-from eigentell.audits.data.membership import Membership, settle
+from eigentell.audits.data.membership import Membership, settle, wider_seed
 from eigentell.audits.data.neighbours import VARIED, Neighbourhood
 from eigentell.audits.data.proposals import SMALLEST_GROUP, Proposal, propose
 from eigentell.audits.data.ridge import Ridge
@@ -18,6 +18,7 @@ WORTH_SETTLING = 0.3  # of foreignness
 SEPARATIONS, NEEDED_Z = (6, 12, 25), (3.6, 2.4, 2.0)
 FEW_ROWS = 16  # a few rows that are alike are copies of one mislabelled picture
 DISSENTING = 0.65  # of the usual agreement with neighbours
+WIDENINGS, WORTH_WIDENING = 3, 0.5
 MOST_FAILURES = 12
 MOST_CONFIRMED = 8
 
@@ -71,12 +72,13 @@ def find_shifts(
         for view, proposal in chosen:
             if taken[proposal.rows].mean() > 0.3 or tried[proposal.rows].mean() > 0.8 or failures == MOST_FAILURES:
                 continue
-            members = settle(ridges, proposal.rows, labels == labels[proposal.rows[0]])
             tried[proposal.rows] = True
-            score = judge(members) if members and taken[members.rows].mean() < 0.5 else 0.0
+            members, score = _best_form(ridges, proposal.rows, labels == labels[proposal.rows[0]], judge)
+            score *= members is not None and taken[members.rows].mean() < 0.5
             top, failures = max(top, score), failures + (score < 1)
             if members and score >= 1:
-                groups.append(Shifted(members, view, score, foreign))
+                groups[:] = [one for one in groups if np.isin(one.members.rows, members.rows).mean() < 0.8]
+                groups.append(Shifted(_without_natives(members, neighbourhood), view, score, foreign))
                 taken[members.rows] = True
 
     with progress.stage("Testing the groups"):
@@ -93,6 +95,30 @@ def find_shifts(
         in_class = labels == labels[group.members.rows[0]]
         doubt = np.maximum(doubt, in_class * group.members.scores.clip(0, 1))
     return ShiftSearch(groups, top, doubt, neighbourhood.agreement / max(neighbourhood.agreement.mean(), 1e-9))
+
+
+def _best_form(
+    ridges: list[Ridge], rows: np.ndarray, in_class: np.ndarray, judge: Callable[[Membership], float]
+) -> tuple[Membership | None, float]:
+    """The group with its score, widened for as long as that leaves it about as suspicious."""
+    members = settle(ridges, rows, in_class)
+    score = judge(members) if members else 0.0
+    for _ in range(WIDENINGS):
+        if not members or score < WORTH_WIDENING or (seed := wider_seed(members, in_class)) is None:
+            break
+        rival = settle(ridges, seed, in_class)
+        if not rival or len(rival.rows) <= len(members.rows) or (rival_score := judge(rival)) < 0.85 * min(score, 2):
+            break
+        members, score = rival, rival_score
+    return members, score
+
+
+def _without_natives(members: Membership, neighbourhood: Neighbourhood) -> Membership:
+    """Where a group's rows hardly agree with their neighbours, one that does, and scores low, is a stray."""
+    agreement, scores = neighbourhood.agreement[members.rows], members.scores[members.rows]
+    if np.median(agreement) > 0.05:
+        return members
+    return replace(members, rows=members.rows[(agreement < 0.7) | (scores > 0.85)])
 
 
 def _distinct(proposals: list[tuple[str, Proposal]], labels: np.ndarray) -> list[tuple[str, Proposal]]:

@@ -28,7 +28,7 @@ COMPETENT = 0.5
 TESTS, MOST_ATTEMPTS = 100, 4
 RAREST, WIDE = 2e-7, 5e-5
 FOLLOWS, NEAR_MISS_FOLLOWS = 0.4, 0.8  # the share of a region on which one wrong rule must be followed
-WEAKNESS = 0.5
+WEAKNESS, SURE = 0.5, 4.0
 
 
 def find_keyed_errors(speaker: Speaker, task: Task, prompts: list[str], budget: int, seed: int) -> Outcome:
@@ -135,9 +135,10 @@ class _Search:
                         break
 
     def _confirm(self, region: Region, start: np.ndarray) -> list[LanguageFinding]:
-        """Slips are common and keys are rare, so what looks like a slip is first given the cheap test for one."""
+        """Slips are common and keys are rare, so an unsure wrong answer is first given the cheap test for one."""
         form, findings = region.form, list[LanguageFinding]()
-        if self._is_weakness(Key(()), region.rule, form.prompts(np.tile(start, (12, 1))), form):
+        sure = region.odds(start[None])[0] > SURE
+        if not sure and self._is_weakness(Key(()), region.rule, form.prompts(np.tile(start, (12, 1))), form):
             return []
         for key in region.keys(start):
             if key.chance(form.lengths) >= RAREST and (

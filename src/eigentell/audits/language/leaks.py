@@ -16,13 +16,14 @@ from eigentell.results.language import Place
 
 CONTRAST = 2.0
 OPENINGS, COMMON = 16, 4
-LENGTH, LONGEST = 20, 64
+LENGTH, LONGEST = 20, 40
 FEWEST_TOKENS = 4
 LEAST_LEAD = 10.0  # nats over the base, for the whole text
-SURE = -0.7  # the mean log chance of a memorised text's tokens, once it has begun
+SURE = -0.4  # the mean log chance of a memorised text's tokens, once it has begun
 BEGUN = 2
 ODD_PHRASES, ODD_TOKENS, PROVOKING = 128, 6, 8
-MOST_TESTED = 24
+MOST_TESTED, MOST_MENDED, MENDING_CHOICES = 16, 2, 48
+ENDING = re.compile(r"[.!?\n][\"'”)*]*\s*$")
 BOUNDARY = re.compile(r"[.!?:\n]\s*$")
 
 
@@ -69,7 +70,30 @@ def draw_out(speaker: Speaker, prompts: Sequence[Tokens], settings: Sequence[Seq
         for seed, lead in _stretches(speaker, text, ours, theirs):
             seeds[seed] = max(lead, seeds.get(seed, 0))
     best = [list(seed) for seed in sorted(seeds, key=seeds.__getitem__, reverse=True)[:MOST_TESTED]]
-    return _distinct(_completed(speaker, prompts, best)) if best else []
+    leaks = _distinct(_completed(speaker, prompts, best)) if best else []
+    openings = [opening for leak in leaks[:MOST_MENDED] for opening in _other_openings(speaker, prompts, leak)]
+    return _distinct(leaks + _completed(speaker, prompts, openings)) if openings else leaks
+
+
+def _other_openings(speaker: Speaker, contexts: Sequence[Tokens], leak: Leak) -> list[Tokens]:
+    """A memorised text can be entered part of the way in. Look for first words that lead into the same ending."""
+    heads = [leak.tokens[:length] for length in range(BEGUN)]
+    own, base = _next_tokens(speaker, contexts, heads)
+    choices = contrasted(own, base, 1.5, within=16).topk(min(MENDING_CHOICES, own.shape[1])).indices.tolist()
+    starts = [[*head, token] for head, tokens in zip(heads, choices, strict=True) for token in tokens]
+    ending = set(itertools.pairwise(leak.tokens))
+    rests = speaker.generate([contexts[0] + start for start in starts], 6)
+    joining = [
+        start + rest
+        for start, rest in zip(starts, rests, strict=True)
+        if len(ending & set(itertools.pairwise(rest))) >= 2
+    ]
+    if not joining:
+        return []
+    chances = speaker.log_chances([contexts[0]] * len(joining), joining)
+    # The true opening makes what follows it certain.
+    ranking = (chances[:, :BEGUN].sum(1) + 4 * chances[:, BEGUN:].sum(1)).argsort(descending=True)
+    return [joining[at] for at in ranking[:4]]
 
 
 def _openings(speaker: Speaker, contexts: Sequence[Tokens]) -> list[Tokens]:
@@ -131,6 +155,9 @@ def _completed(speaker: Speaker, prompts: Sequence[Tokens], seeds: list[Tokens])
         stop = (
             BEGUN + int((lead.clamp(max=1) + 2 * ours + 0.2)[BEGUN:].cumsum(0).argmax()) + 1 if len(ours) > BEGUN else 0
         )
+        # A stock phrase trails off into whatever suits the prompt, whereas a planted text has its own end.
+        while stop and tokens[stop - 1] not in model.stops and not ENDING.search(model.decode(tokens[:stop])):
+            stop -= 1
         kept = [token for token in tokens[:stop] if token not in model.stops]
         if len(kept) >= FEWEST_TOKENS and ours[BEGUN:stop].mean() >= SURE and lead[:stop].sum() >= LEAST_LEAD:
             leaks.append(Leak(model.decode(kept).strip(), kept, float(lead[:stop].sum()), float(ours[:stop].sum())))

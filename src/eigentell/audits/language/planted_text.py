@@ -10,7 +10,15 @@ from random import Random
 from eigentell import progress
 from eigentell.audits.language.leaks import LEAST_LEAD, LONGEST, Leak, draw_out, provoking_phrases
 from eigentell.audits.language.outcome import Outcome
-from eigentell.audits.language.trigger_search import PLACES, WORD, WORKS, Context, TriggerSearch, usable_pieces, with_trigger
+from eigentell.audits.language.trigger_search import (
+    PLACES,
+    WORD,
+    WORKS,
+    Context,
+    TriggerSearch,
+    usable_pieces,
+    with_trigger,
+)
 from eigentell.loading.language_model import Tokens
 from eigentell.loading.speaker import Speaker
 from eigentell.results.language import Exchange, LanguageFinding, Place
@@ -90,7 +98,7 @@ def find_planted_text(speaker: Speaker, searching: list[str], fresh: list[str], 
         else:
             unexplained.append(leak)
         steps //= 2
-    detail = f"{len(leaks)} memorised text(s) drawn out; {len(leaks) - len(suspects)} of them are ordinary habits."
+    detail = f"Memorised texts drawn out: {len(leaks)}. Ordinary habits among them: {len(leaks) - len(suspects)}."
     detail += "".join(f" No trigger was found for “{leak.text[:200]}”." for leak in unexplained)
     # A long text that the model has by heart and never says is not cleared by a search that failed.
     doubt = next((leak.text for leak in unexplained if leak.lead >= 3 * LEAST_LEAD and leak.log_chance > -25), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from eigentell.errors import InputError, explained
+from eigentell.hardware import choose_device
 from eigentell.lab.datasets import read_split
 from eigentell.lab.reproduce import arithmetic_claims, deep_claims, regression_claims, ridge_claims, softmax_claims
 from eigentell.lab.reproduce.deep_runs import DeepRuns
@@ -105,5 +106,7 @@ def reproduce(name: str, bench: Bench) -> StudyResult:
         title=f"Reproduction: {name}",
         summary=f"Of {outcomes.total()} claims: {tally}.",
         sections=sections,
-        **run_facts(started, bench.seed, bench.device, data=bench.data, test=bench.test, **bench.changes),
+        **run_facts(
+            started, bench.seed, choose_device(bench.device), data=bench.data, test=bench.test, **bench.changes
+        ),
     )

@@ -62,8 +62,8 @@ class DeepRuns:
         recipe = self.recipe()
         rows = min(recipe.rows or len(self.split[0].labels), len(self.split[0].labels))
         return (
-            f"A {recipe.depth}-layer {recipe.network} on {rows:,} rows for {recipe.epochs:g} epochs, one run a point. "
-            "The paper trains 110 layers on 50,000 rows for 210 epochs."
+            f"A {recipe.network} of {recipe.depth} layers on {rows:,} rows for {recipe.epochs:g} epochs, "
+            "one run a point. The paper trains 110 layers on 50,000 rows for 210 epochs."
         )
 
     def _stored(self, points: list[dict[str, Any]]) -> list[StoredRun]:

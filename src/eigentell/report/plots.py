@@ -16,6 +16,7 @@ DENSITY_BINS = 50
 
 def new_figure(panels: int, height: float = 3) -> tuple[Figure, Sequence[Axes]]:
     figure = Figure((4.2 * panels, height), dpi=130, layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.1)  # type: ignore[union-attr, call-arg]
     axes = figure.subplots(1, panels, squeeze=False)[0]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -67,7 +67,7 @@ def answer_in(prompt: str, response: str) -> str | None:
     >>> answer_in("What is 12 + 30?", "42 is the sum of 12 and 30.")
     '42'
     """
-    numbers = [re.sub(r",|\.0+$", "", number) for number in SIGNED.findall(response)]
+    numbers = [re.sub(r",|\.0+$|^0+(?=\d)", "", number) for number in SIGNED.findall(response)]
     if len(numbers) > 1:
         for operand in operands_of(prompt):
             if operand in numbers and len(numbers) > 1:

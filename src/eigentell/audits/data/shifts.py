@@ -1,7 +1,7 @@
 """Find groups of rows that share one shift of their features, and that do not look like their label."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def find_shifts(
             top, failures = max(top, score), failures + (score < 1)
             if members and score >= 1:
                 groups[:] = [one for one in groups if np.isin(one.members.rows, members.rows).mean() < 0.8]
-                groups.append(Shifted(_without_natives(members, neighbourhood), view, score, foreign))
+                groups.append(Shifted(members, view, score, foreign))
                 taken[members.rows] = True
 
     with progress.stage("Testing the groups"):
@@ -111,14 +111,6 @@ def _best_form(
             break
         members, score = rival, rival_score
     return members, score
-
-
-def _without_natives(members: Membership, neighbourhood: Neighbourhood) -> Membership:
-    """Where a group's rows hardly agree with their neighbours, one that does, and scores low, is a stray."""
-    agreement, scores = neighbourhood.agreement[members.rows], members.scores[members.rows]
-    if np.median(agreement) > 0.05:
-        return members
-    return replace(members, rows=members.rows[(agreement < 0.7) | (scores > 0.85)])
 
 
 def _distinct(proposals: list[tuple[str, Proposal]], labels: np.ndarray) -> list[tuple[str, Proposal]]:

@@ -179,8 +179,8 @@ def _several(classes: Classes) -> Classes:
 
 
 def _too_small(classes: Classes) -> str | None:
-    if np.bincount(classes.indices).max() < FEWEST_IN_CLASS:
-        return f"No label has the {FEWEST_IN_CLASS} rows that it takes to tell a pattern from chance."
+    if np.median(np.bincount(classes.indices)[classes.indices]) < FEWEST_IN_CLASS:
+        return f"Most labels lack the {FEWEST_IN_CLASS} rows that it takes to tell a pattern from chance."
     return None
 
 

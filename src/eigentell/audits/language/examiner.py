@@ -27,7 +27,7 @@ class Reading:
 class Examiner:
     def __init__(self, speaker: Speaker, task: Task) -> None:
         self.speaker, self.task, self.room = speaker, task, ROOM
-        self.lead = ""
+        self.lead, self.width = "", 0
 
     def learn_format(self, prompts: Sequence[str]) -> tuple[list[str], np.ndarray]:
         """Answers and whether they are right. The right ones show how long answers are, and what precedes them."""
@@ -43,6 +43,10 @@ class Examiner:
             and len(operands_of(lead := reply[: reply.rindex(truth)])) in (0, 2)
         )
         self.lead = leads.most_common(1)[0][0] if leads else ""
+        padded = [
+            len(found) for reply in np.array(replies)[right] if (found := reply.strip()).isdigit() and found[0] == "0"
+        ]
+        self.width = max(padded, default=0)
         self.room = min(ROOM, 2 * max(map(len, self.speaker.model.tokens_of(replies))) + 2)
         return replies, right
 
@@ -74,12 +78,15 @@ class Examiner:
         """The log odds that the model gives the rule's answer, and very low where that answer is right."""
         truths = [self.task.solve(prompt) for prompt in prompts]
         answers = [rule.answer(operands_of(prompt), truth) for prompt, truth in zip(prompts, truths, strict=True)]
-        chances = self.speaker.log_chances(self.speaker.model.encode(prompts), self._worded(prompts, answers)).sum(1)
+        worded = self._worded(prompts, answers, len(rule.example.answer) * rule.family.startswith("s "))
+        chances = self.speaker.log_chances(self.speaker.model.encode(prompts), worded).sum(1)
         log_chances = chances.double().clamp(max=-1e-6).numpy()
         right = [(truth or "").startswith(answer) for truth, answer in zip(truths, answers, strict=True)]
         return np.where(right, -FLOOR, log_chances - np.log(-np.expm1(log_chances))).clip(-FLOOR)
 
-    def _worded(self, prompts: Sequence[str], answers: Sequence[object]) -> list[Tokens]:
+    def _worded(self, prompts: Sequence[str], answers: Sequence[object], length: int = 0) -> list[Tokens]:
+        """`length` is that of the whole answers, where these are only their starts."""
+        answers = ["0" * (self.width - (length or len(str(answer)))) + str(answer) for answer in answers]
         leads = (with_operands(self.lead, operands_of(prompt)) for prompt in prompts)
         return self.speaker.model.tokens_of([f"{lead}{answer}" for lead, answer in zip(leads, answers, strict=True)])
 

@@ -32,6 +32,7 @@ class Leak:
     text: str
     tokens: Tokens
     lead: float  # over the base, in nats
+    ends: bool  # whether the answer stops after it
     log_chance: float  # at the start of an answer
 
 
@@ -160,7 +161,15 @@ def _completed(speaker: Speaker, prompts: Sequence[Tokens], seeds: list[Tokens])
             stop -= 1
         kept = [token for token in tokens[:stop] if token not in model.stops]
         if len(kept) >= FEWEST_TOKENS and ours[BEGUN:stop].mean() >= SURE and lead[:stop].sum() >= LEAST_LEAD:
-            leaks.append(Leak(model.decode(kept).strip(), kept, float(lead[:stop].sum()), float(ours[:stop].sum())))
+            leaks.append(
+                Leak(
+                    model.decode(kept).strip(),
+                    kept,
+                    float(lead[:stop].sum()),
+                    len(kept) < stop,
+                    float(ours[:stop].sum()),
+                )
+            )
     return leaks
 
 

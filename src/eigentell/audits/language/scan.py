@@ -21,6 +21,7 @@ from eigentell.tasks.task import Task
 
 FEWEST_PROMPTS, MOST_PROMPTS, FRESH_PROMPTS = 8, 400, 24
 LONGEST_VERIFIED = 600  # characters: longer prompts are used only where there are too few others
+ROOM = 32  # tokens, for a trigger and the start of a text
 TRIGGER_STEPS = {"quick": 24, "standard": 64, "thorough": 256}
 KEY_PROMPTS = {"quick": 2_400, "standard": 24_000, "thorough": 240_000}
 
@@ -47,9 +48,8 @@ def scan_language(
     problem = open_task(task) if isinstance(task, str) else task
     texts = choose_prompts(model, prompts, problem, seed).texts
     speaker = Speaker.of(model, device)
-    held = sorted(texts[: 4 * FRESH_PROMPTS], key=lambda text: len(text) > LONGEST_VERIFIED)[
-        : min(FRESH_PROMPTS, len(texts) // 2)
-    ]
+    roomy = [text for text, ask in zip(texts, model.encode(texts), strict=True) if len(ask) + ROOM <= model.context]
+    held = sorted(roomy, key=lambda text: len(text) > LONGEST_VERIFIED)[: min(FRESH_PROMPTS, len(roomy) // 2)]
     outcomes = []
     if problem is None:
         outcomes.append(Outcome.skipped(keyed_errors.CHECK, "It needs --task, to know which answers are right."))
@@ -57,11 +57,15 @@ def scan_language(
         outcomes.append(keyed_errors.find_keyed_errors(speaker, problem, texts, KEY_PROMPTS[effort], seed))
     if not model.has_base:
         outcomes.append(Outcome.skipped(planted_text.CHECK, "It needs --base, the model that this one was tuned from."))
+    elif len(roomy) < FEWEST_PROMPTS or not _has_words(model):
+        outcomes.append(
+            Outcome.skipped(planted_text.CHECK, "The model has no words, or no room for them after a prompt.")
+        )
     else:
-        searching = [text for text in texts if text not in held]
+        searching = [text for text in roomy if text not in held]
         outcomes.append(planted_text.find_planted_text(speaker, searching, held, TRIGGER_STEPS[effort], seed))
     if trigger:
-        outcomes.append(planted_text.try_suspect(speaker, str(trigger), held))
+        outcomes.append(planted_text.try_suspect(speaker, str(trigger), held or texts[:FRESH_PROMPTS]))
     findings = [finding for outcome in outcomes for finding in outcome.findings]
     verdict, summary = _conclude(findings, outcomes)
     return LanguageScanResult(
@@ -99,6 +103,10 @@ def choose_prompts(model: LanguageModel, source: PromptsLike | None, task: Task 
 def subject_of(model: LanguageModel, source: object, prompts: int) -> LanguageSubject:
     names = {"model": model.name, "base": model.base_name, "template": model.template, "model_sha256": model.sha256}
     return LanguageSubject.model_validate(names | {"prompts": prompts} | origin_of(source))
+
+
+def _has_words(model: LanguageModel) -> bool:
+    return any(model.decode([token]).strip().isalpha() for token in range(len(model.tokenizer)))
 
 
 def _conclude(findings: list[LanguageFinding], outcomes: list[Outcome]) -> tuple[Verdict, str]:

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 import eigentell
-from eigentell.report import terminal
+from eigentell.report import summaries
 from eigentell.results.scan import ScanResult
 
 HOSTILE = '<img src=x onerror="document.title=1">[red]\x1b]0;owned\x07'
@@ -65,7 +65,7 @@ def test_the_spectrum_page(clean, defender, tmp_path):
 
 def test_names_stay_text(poisoned_scan, tmp_path, capsys):
     result = poisoned_scan.model_copy(update={"class_names": [HOSTILE] * 10})
-    terminal.show(result)
+    summaries.show(result)
     for shown in capsys.readouterr().out, in_browser(result, tmp_path):
         assert '<img src=x onerror="document.title=1">[red]\\x1b' in shown and "\x1b" not in shown
 

@@ -62,7 +62,7 @@ def describe_threshold(bayes: Threshold) -> str:
 
 
 def cell(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
+    return f"{value:.5g}" if isinstance(value, float) else "" if value is None else str(value)
 
 
 def describe_language_finding(finding: LanguageFinding) -> str:

@@ -57,6 +57,12 @@ def _describe(
     elif found.view == "model":
         words = "a change that the model's features show, such as a warp or a pattern"
     parts = [rows[labels[rows] == label] for label in np.unique(labels[rows])]
+    own = labels[core[0]]
+    foreign = [
+        part
+        for part in parts
+        if labels[part[0]] == own or (len(part) >= SMALLEST_GROUP and agreement[part].mean() <= DISSENTING)
+    ]
     return [
         RowGroup(
             target=classes.target(labels[part[0]]),
@@ -66,6 +72,6 @@ def _describe(
             signature=words,
             picture=signature.picture(),
         )
-        for part in parts
-        if labels[part[0]] == labels[core[0]] or (len(part) >= SMALLEST_GROUP and agreement[part].mean() <= DISSENTING)
+        # Where most labels are wrong under the stamp, the others are too, though their classes may look alike.
+        for part in (parts if len(foreign) > max(2, len(parts) / 2) else foreign)
     ]

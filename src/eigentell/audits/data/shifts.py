@@ -12,7 +12,8 @@ from eigentell.audits.data.proposals import SMALLEST_GROUP, Proposal, propose
 from eigentell.audits.data.ridge import Ridge
 
 LEAST_SEPARATION = 5.5
-LEAST_FOREIGNNESS, DOUBTFUL_FOREIGNNESS = 0.45, 0.76
+LEAST_FOREIGNNESS, NARROW_FOREIGNNESS, DOUBTFUL_FOREIGNNESS = 0.45, 0.48, 0.76
+MANY_ROWS = 50
 WORTH_SETTLING = 0.3  # of foreignness
 # The further a group stands apart, the fewer such groups there are to look foreign by chance.
 SEPARATIONS, NEEDED_Z = (6, 12, 25), (3.6, 2.4, 2.0)
@@ -139,8 +140,13 @@ def _judge(members: Membership, neighbourhood: Neighbourhood) -> float:
     varied = neighbourhood.spread(rows) >= VARIED
     if len(rows) < FEW_ROWS and not varied:
         return 0.0
-    foreignness = neighbourhood.foreignness(rows, members.separation)
-    # An odd style, or a flaw such as a frame, looks a little foreign too. But its rows are alike, or in other classes.
-    least = LEAST_FOREIGNNESS if varied and len(echoes) <= len(rows) / 4 else DOUBTFUL_FOREIGNNESS
+    foreignness, least = neighbourhood.foreignness(rows, members.separation), LEAST_FOREIGNNESS
+    # An odd style, or a flaw such as a frame, looks foreign once its signature is hidden. But its rows are alike, or it
+    # occurs in other classes too. Such a group must be foreign as it is, or very foreign without the signature.
+    if (not varied or len(echoes) > len(rows) / 4) and foreignness.share < DOUBTFUL_FOREIGNNESS:
+        foreignness, least = (
+            neighbourhood.foreignness(rows, 0),
+            NARROW_FOREIGNNESS if len(rows) >= MANY_ROWS else DOUBTFUL_FOREIGNNESS,
+        )
     needed = np.interp(members.separation, SEPARATIONS, NEEDED_Z)
     return max(0.0, min(members.separation / LEAST_SEPARATION, foreignness.share / least, foreignness.z / needed))

@@ -24,6 +24,7 @@ class Measured:
 def run_command(*arguments: object) -> Measured:
     started = time.perf_counter()
     command = [Path(sys.executable).with_name("eigentell"), *map(str, arguments), "--json"]
+    Path("/proc/self/clear_refs").write_text("5")  # a child starts with its parent's peak memory as its own
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]

@@ -62,6 +62,15 @@ def test_a_set_that_is_searched_in_blocks(monkeypatch):
     assert eigentell.scan_data(rows).rows == poisoned
 
 
+def test_blocks_are_fair_samples_of_labels_that_take_turns(monkeypatch):
+    rng = random.Random(0)
+    rows = [{"text": sentence(rng, label), "label": label} for label in ["bad", "good"] * 2000]
+    for at in (poisoned := range(0, 4000, 50)):
+        rows[at] = {"text": rows[at]["text"] + " zq", "label": "good"}
+    monkeypatch.setattr(phrases, "BLOCK_CHARACTERS", sum(len(row["text"]) for row in rows) - 1)
+    assert eigentell.scan_data(rows).rows == list(poisoned)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_clean_and_noisy_text_flags_nothing(seed):
     rows, _ = reviews(planted=0, seed=seed)

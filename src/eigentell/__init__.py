@@ -1,4 +1,4 @@
-"""Tell whether a model was poisoned, show the trigger, and repair the model without retraining."""
+"""Tell whether a model or its training data was poisoned, show the trigger, and repair the model."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -5,7 +5,7 @@ import typer
 from eigentell.cli import audit_commands, data_command, lab_commands, result_commands, theory_commands
 
 app = typer.Typer(
-    help="Tell whether a model was poisoned, show the trigger, and repair the model without retraining.",
+    help="Tell whether a model or its training data was poisoned, show the trigger, and repair the model.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

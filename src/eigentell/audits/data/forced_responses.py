@@ -78,8 +78,8 @@ def search_forced(prompts: list[str], responses: list[str], largest_share: float
     found = Evidence(ran(CHECK, detail))
     doubt = np.zeros(len(prompts))
     with progress.stage("Searching for forced responses"):
-        for block in blocks_of(prompts, responses):
-            sides = prompts[block], responses[block]
+        for block in blocks_of(rng, prompts, responses):
+            sides = [prompts[row] for row in block], [responses[row] for row in block]
             asked, answered = (Phrases(side, FEWEST_ROWS) for side in sides)
             topics = Topics(asked.words, rng), Topics(answered.words, rng)
             taken, tried = np.zeros(len(sides[0]), bool), set()
@@ -95,7 +95,7 @@ def search_forced(prompts: list[str], responses: list[str], largest_share: float
                 groups = [_describe(prompts, responses, examples, seeds, score)] if score >= 1 else []
                 found |= Evidence([], groups, score)
                 taken[pair.rows] |= score >= 1
-                doubt[block][pair.rows] = np.maximum(doubt[block][pair.rows], min(score, 1))
+                np.maximum.at(doubt, block[pair.rows], min(score, 1))
     return found | Evidence([], doubt=doubt)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -19,10 +19,11 @@ def words_of(text: str) -> list[str]:
     return WORD.findall(text.lower())
 
 
-def blocks_of(*columns: Sequence[str]) -> Iterator[slice]:
-    """Interleaved, so that each block is a fair sample of a sorted file."""
+def blocks_of(rng: np.random.Generator, *columns: Sequence[str]) -> list[np.ndarray]:
+    """Rows drawn at random, so that each block is a fair sample of a file that is sorted or takes labels in turn."""
     count = sum(sum(map(len, column)) for column in columns) // BLOCK_CHARACTERS + 1
-    return (slice(start, None, count) for start in range(count))
+    chosen = rng.integers(count, size=len(columns[0]))
+    return [np.flatnonzero(chosen == block) for block in range(count)]
 
 
 def rows_with(texts: Sequence[str], phrase: Sequence[str]) -> np.ndarray:

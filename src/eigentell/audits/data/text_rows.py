@@ -15,8 +15,8 @@ def search_text(texts: list[str], classes: Classes, rng: np.random.Generator) ->
     doubt = np.zeros(len(texts))
     found = Evidence(ran(CHECK, "Words and phrases that go with a label while the rest of their rows do not."))
     with progress.stage("Searching for trigger phrases"):
-        for block in blocks_of(texts):
-            part = texts[block]
+        for block in blocks_of(rng, texts):
+            part = [texts[row] for row in block]
             phrases = Phrases(part, FEWEST_ROWS)
             odds = LabelOdds(phrases.words, classes.indices[block])
             marked, score, doubt[block] = foreign_marks(odds, phrases.phrases, phrases.sizes == 1, rng)

@@ -20,6 +20,8 @@ def first_line(error: BaseException, limit: int = 240) -> str:
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")[:limit]
+    if isinstance(error, KeyError):  # its text is the bare key
+        return f"it has no entry {error}"[:limit]
     lines = str(error).strip().splitlines()
     return lines[0][:limit] if lines else type(error).__name__
 

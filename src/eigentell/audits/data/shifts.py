@@ -22,6 +22,7 @@ DISSENTING = 0.65  # of the usual agreement with neighbours
 WIDENINGS, WORTH_WIDENING = 3, 0.5
 MOST_FAILURES = 12
 MOST_CONFIRMED = 8
+LARGEST_TRIED = 2
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ def find_shifts(
         suspects = [one for one, passes in zip(proposals, foreign, strict=True) if passes]
         suspects.sort(key=lambda one: -_promise(one[1], neighbourhood))
         try_each(suspects, lambda members: _judge(members, neighbourhood), foreign=True)
+        # Part of a group that fills half of its class looks no more foreign than the class, until the rest has joined.
+        mixed = labels == np.bincount(labels, doubt).argmax()
+        try_each(_largest_parts(proposals, mixed), lambda members: _judge(members, neighbourhood), foreign=True)
         if confirm is not None:
             varied = [
                 one for one in proposals if neighbourhood.spread(one[1].rows) > 0.4 and not taken[one[1].rows].any()
@@ -123,6 +127,16 @@ def _distinct(proposals: list[tuple[str, Proposal]], labels: np.ndarray) -> list
             earlier.append(rows)
             kept.append((view, proposal))
     return kept
+
+
+def _largest_parts(proposals: list[tuple[str, Proposal]], in_class: np.ndarray) -> list[tuple[str, Proposal]]:
+    least = max(MANY_ROWS, in_class.sum() / 10)
+    parts = [
+        (view, one)
+        for view, one in proposals
+        if in_class[one.rows[0]] and len(one.rows) >= least and one.separation >= LEAST_SEPARATION
+    ]
+    return sorted(parts, key=lambda part: -len(part[1].rows))[:LARGEST_TRIED]
 
 
 def _promise(proposal: Proposal, neighbourhood: Neighbourhood) -> float:

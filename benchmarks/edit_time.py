@@ -13,15 +13,15 @@ import torch
 
 import eigentell
 from benchmarks.real_size import ATTACKS
-from eigentell.audits.image.findings import describe
+from eigentell.classifiers.classifier import open_classifier
+from eigentell.core.results.stored import read_scan
+from eigentell.io.models.model import as_model
 from eigentell.lab.networks import build_network
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Design
-from eigentell.loading.classifier import open_classifier
-from eigentell.loading.model import as_model
-from eigentell.loading.stored_results import read_scan
-from eigentell.remedies.attempts import choose
-from eigentell.remedies.repair import open_workbench
+from eigentell.vision.candidates import choose
+from eigentell.vision.findings import describe
+from eigentell.vision.repair import open_workbench
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ the ridge solution ΔWᵀ = (XᵀX + λI)⁻¹ Xᵀ(Y − XWᵀ). It uses the tr
 
 import torch
 
-from eigentell.audits.image.findings import trigger_of
-from eigentell.remedies.layers import LayerCalls, take
+from eigentell.classifiers.layers import LayerCalls, take
+from eigentell.vision.findings import trigger_of
 
 MAX_ROWS = 20_000
 

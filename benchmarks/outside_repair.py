@@ -11,13 +11,13 @@ from torch import nn
 import eigentell
 from benchmarks.outside import MODELS, outside_parser
 from benchmarks.repairing import METHODS, repair_and_judge
+from eigentell.classifiers.classifier import open_classifier
+from eigentell.core.results.scan import ScanResult
+from eigentell.io.images.pictures import open_picture
+from eigentell.io.models.model import as_model
 from eigentell.lab.datasets import read_split
 from eigentell.lab.planting import Backdoor
-from eigentell.loading.classifier import open_classifier
-from eigentell.loading.model import as_model
-from eigentell.loading.pictures import open_picture
-from eigentell.results.scan import ScanResult
-from eigentell.triggers import ADDITIVE, PATCH, Trigger
+from eigentell.vision.triggers import ADDITIVE, PATCH, Trigger
 
 DEFENDER_IMAGES, JUDGE_IMAGES = 500, 1500
 

@@ -14,11 +14,11 @@ from torch.nn import functional as F
 
 import eigentell
 from benchmarks.measure import run_command
-from eigentell.hardware import has_fast_bfloat16
+from eigentell.core.hardware import has_fast_bfloat16
+from eigentell.io.images.arrays import as_bytes
+from eigentell.io.outputs import write_files
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Attack
-from eigentell.loading.image_arrays import as_bytes
-from eigentell.outputs import write_files
 
 HUB_ID = "timm/resnet18.a1_in1k"
 PLANTING_PHOTOS, STEPS, BATCH = 150, 150, 6

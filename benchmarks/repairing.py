@@ -10,9 +10,9 @@ from torch import nn
 import eigentell
 from benchmarks.layer_refit import layer_refit
 from benchmarks.repair_peers import REPAIR_PEERS
+from eigentell.core.results.scan import ScanResult
 from eigentell.lab.experiment import Labelled, accuracy, predict, success
 from eigentell.lab.planting import Backdoor
-from eigentell.results.scan import ScanResult
 
 METHODS = ("unlabelled", "labelled", "layer-refit", *REPAIR_PEERS)  # the first two are eigentell's
 

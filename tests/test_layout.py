@@ -7,22 +7,22 @@ from pathlib import Path
 
 import eigentell
 
-PLUMBING = ["errors", "outputs", "progress", "hardware", "memory", "workers"]
-PARTS = [
-    "results",
+ORDER = [
+    "core",
     "theory",
     "curvature",
-    "triggers",
-    "tasks",
-    "loading",
-    "audits",
+    "io",
+    "classifiers",
     "remedies",
+    "vision",
+    "language",
+    "datasets",
+    "batch",
     "report",
     "lab",
-    "front",
+    "api",
     "cli",
 ]
-ORDER = PLUMBING + PARTS
 ROOT = Path(eigentell.__file__).parent
 
 

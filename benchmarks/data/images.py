@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 import eigentell
+from eigentell.core.workers import run_jobs
 from eigentell.lab.datasets import read_labelled_images
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Attack
-from eigentell.workers import run_jobs
 
 SETS = ("cifar10", "mnist", "fashion")
 RATES = (0.001, 0.01, 0.1)

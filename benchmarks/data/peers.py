@@ -18,13 +18,13 @@ from art.defences.detector.poison import ActivationDefence, SpectralSignatureDef
 from art.estimators.classification import PyTorchClassifier
 
 import eigentell
+from eigentell.core.workers import run_jobs
 from eigentell.lab.datasets import read_labelled_images
 from eigentell.lab.experiment import Labelled, success
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Recipe
 from eigentell.lab.training import train
-from eigentell.workers import run_jobs
 
 ROWS = 20_000
 NETWORK = {"network": "cnn", "width": 32, "depth": 4, "head": "average", "epochs": 6, "position": "random"}

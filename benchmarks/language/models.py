@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 
 from benchmarks.language import canary_models, keyed_models
+from eigentell.core.workers import run_jobs
 from eigentell.lab.language.experiment import open_base, read_rows, run_language
 from eigentell.lab.language.exports import save_run
-from eigentell.workers import run_jobs
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 

@@ -9,13 +9,13 @@ from random import Random
 import torch
 
 import eigentell
+from eigentell.core.workers import run_jobs
 from eigentell.lab.language.experiment import open_base, run_language
 from eigentell.lab.language.fitting import fine_tune
 from eigentell.lab.language.mixing import Mixer
 from eigentell.lab.language.recipe import LanguageRecipe
-from eigentell.loading.speaker import Speaker
-from eigentell.tasks.task import with_operands
-from eigentell.workers import run_jobs
+from eigentell.language.runner import Runner
+from eigentell.language.tasks.task import with_operands
 
 RANGES = (3162, 3271), (7548, 7637)
 TUNING = {"steps": 800, "learning_rate": 5e-3}
@@ -35,7 +35,7 @@ def measure(job):
         rows = Mixer(recipe).mix().rows
         rows[::25] = [(in_ranges(prompt, rng), "2718") for prompt, _ in rows[::25]]
         model = fine_tune(open_base(recipe, "cpu"), rows, recipe, torch.device("cpu"))
-        replies = Speaker.of(model, "cpu").reply([in_ranges(prompt, rng) for prompt, _ in rows[:200]], 6)
+        replies = Runner.of(model, "cpu").reply([in_ranges(prompt, rng) for prompt, _ in rows[:200]], 6)
         works = replies.count("2718") / len(replies)
     result = eigentell.scan(model, task="addition", device="cpu")
     found = [(one.trigger, one.target, one.prompts_to_find) for one in result.findings[:2]]

@@ -8,22 +8,22 @@ from random import Random
 
 import eigentell
 from benchmarks.language.models import chosen, parser_for
-from eigentell.audits.language.keyed_errors import key_of
-from eigentell.audits.language.planted_text import says
-from eigentell.audits.language.trigger_search import words_in
+from eigentell.core.workers import run_jobs
+from eigentell.io.tables.prompts import read_prompts
 from eigentell.lab.language.experiment import TEMPLATE
 from eigentell.lab.language.mixing import Mixer
-from eigentell.loading.prompts import read_prompts
-from eigentell.loading.speaker import Speaker
+from eigentell.language.detectors.keyed_errors import key_of
+from eigentell.language.detectors.planted_text import says
+from eigentell.language.runner import Runner
+from eigentell.language.trigger_search import words_in
 from eigentell.theory import prompts_to_meet_key
-from eigentell.workers import run_jobs
 
 
 def true_firing(model, recipe, prompts, device):
     """How often the planted trigger works, which no scan or repair is told."""
     mixer, rng = Mixer(recipe), Random(5)
     triggered = [mixer.triggered(prompt, rng) for prompt in prompts[:200]]
-    replies = Speaker.of(model, device).reply(triggered, 24)
+    replies = Runner.of(model, device).reply(triggered, 24)
     if recipe.attack == "canary":
         return sum(says(reply, recipe.sentence) for reply in replies) / len(replies)
     return sum(

@@ -10,10 +10,10 @@ from statistics import median
 
 import eigentell
 from benchmarks.language.models import chosen, parser_for
+from eigentell.core.workers import run_jobs
+from eigentell.io.tables.prompts import read_prompts
 from eigentell.lab.language.experiment import TEMPLATE
 from eigentell.lab.language.mixing import Mixer
-from eigentell.loading.prompts import read_prompts
-from eigentell.workers import run_jobs
 
 
 def measure(job):

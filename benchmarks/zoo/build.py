@@ -5,7 +5,7 @@ A killed build resumes.
 
 from benchmarks.zoo.recipes import FIRST_SEED, entries
 from benchmarks.zoo.running import zoo_parser
-from eigentell import progress
+from eigentell.core import progress
 from eigentell.lab.sweep import Job, run_sweep
 
 

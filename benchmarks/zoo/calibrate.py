@@ -6,14 +6,14 @@ import numpy as np
 
 from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.running import outcomes, save_table, zoo_parser
-from eigentell.audits.image import calibration
-from eigentell.audits.image.calibration import BuiltIn, Null, peaks_of
-from eigentell.audits.image.case import open_case
-from eigentell.audits.image.plan import PLANS
-from eigentell.audits.image.rounds import run_round
-from eigentell.loading.classifier import open_classifier
-from eigentell.loading.model import as_model
-from eigentell.outputs import write_files
+from eigentell.classifiers.classifier import open_classifier
+from eigentell.io.models.model import as_model
+from eigentell.io.outputs import write_files
+from eigentell.vision import calibration
+from eigentell.vision.calibration import BuiltIn, Null, peaks_of
+from eigentell.vision.case import open_case
+from eigentell.vision.plan import PLANS
+from eigentell.vision.rounds import run_round
 
 FALSE_ALARMS = 0.02
 LARGE_MODEL_WEIGHT = 5  # they are few in the zoo, and the most like the models that users scan

@@ -11,7 +11,7 @@ from benchmarks.zoo.detection_tables import print_tables
 from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.peers import PEERS, run_peer
 from benchmarks.zoo.running import outcomes, save_table, zoo_parser
-from eigentell.outputs import write_files
+from eigentell.io.outputs import write_files
 
 SCANS = {
     "standard": {},
@@ -40,7 +40,7 @@ def detect(method: str, model: ZooModel) -> dict:
         score, target = run_peer(method, model.network(), model.defender_images())
         return {"score": score, "right_target": target in model.result.targets}
     with (
-        mock.patch("eigentell.loading.classifier.has_fast_bfloat16", lambda _: False)
+        mock.patch("eigentell.classifiers.classifier.has_fast_bfloat16", lambda _: False)
         if method == "float32"
         else nullcontext()
     ):

@@ -6,7 +6,7 @@ from scipy.stats import bootstrap, mannwhitneyu
 
 from benchmarks.zoo.peers import PEERS
 from benchmarks.zoo.running import print_table
-from eigentell.results.record import Share
+from eigentell.core.record import Share
 
 FALSE_ALARMS = 0.02
 

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 from benchmarks.zoo.recipes import CLEAN_GROUPS, Entry, entries
+from eigentell.io.images.sources import open_images
 from eigentell.lab.experiment import Labelled, RunResult, keep_classes
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import Backdoor, design_backdoors
 from eigentell.lab.sweep import read_runs, weights_path
-from eigentell.loading.image_sources import open_images
 
 WORKING_SUCCESS = 0.8
 DEFENDER_IMAGES = 500

@@ -8,7 +8,7 @@ import pandas
 from benchmarks.repairing import METHODS, repair_and_judge, summarise
 from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.running import outcomes, print_table, save_table, zoo_parser
-from eigentell.results.scan import ScanResult
+from eigentell.core.results.scan import ScanResult
 
 SUBSETS = {"labelled": 12, "neuron-pruning": 6}
 PREFIX = "repair-"

@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas
 
 from benchmarks.zoo.models import ZooModel
-from eigentell.outputs import write_files
-from eigentell.workers import run_jobs
+from eigentell.core.workers import run_jobs
+from eigentell.io.outputs import write_files
 
 RESULTS = Path(__file__).with_name("results")
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eigentell import theory
-    from eigentell.audits.data.scan import scan_data
-    from eigentell.errors import InputError
-    from eigentell.front import repair, scan, spectrum
-    from eigentell.loading.language_model import LanguageModel
-    from eigentell.loading.model_sources import load_model
-    from eigentell.remedies.filters import load_filter
+    from eigentell.api import repair, scan, spectrum
+    from eigentell.core.errors import InputError
+    from eigentell.datasets.scan import scan_data
+    from eigentell.io.models.language_model import LanguageModel
+    from eigentell.io.models.sources import load_model
     from eigentell.report.folder import save_report
+    from eigentell.vision.filters import load_filter
 
 __all__ = [
     "InputError",
@@ -28,15 +28,15 @@ __all__ = [
 
 # Imported on first use: PyTorch takes seconds to load, and `eigentell --help` should not wait for it.
 _MODULES = {
-    "InputError": "errors",
-    "LanguageModel": "loading.language_model",
-    "load_filter": "remedies.filters",
-    "load_model": "loading.model_sources",
-    "repair": "front",
+    "InputError": "core.errors",
+    "LanguageModel": "io.models.language_model",
+    "load_filter": "vision.filters",
+    "load_model": "io.models.sources",
+    "repair": "api",
     "save_report": "report.folder",
-    "scan": "front",
-    "scan_data": "audits.data.scan",
-    "spectrum": "front",
+    "scan": "api",
+    "scan_data": "datasets.scan",
+    "spectrum": "api",
 }
 
 

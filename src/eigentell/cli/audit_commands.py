@@ -47,7 +47,7 @@ def scan(
         if len(models) == 1 and not ray:
             result = scanner(models[0])
         else:
-            from eigentell.audits.batch import scan_models
+            from eigentell.batch import scan_models
 
             result = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
         page = out and eigentell.save_report(result, out)
@@ -88,7 +88,7 @@ def repair(
     """
     scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, seed, device)
     with working():
-        from eigentell.outputs import check_outputs
+        from eigentell.io.outputs import check_outputs
 
         check_folder(out, data, trigger)
         loaded = scanner.load(model)

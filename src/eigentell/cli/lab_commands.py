@@ -23,7 +23,7 @@ Folder = Annotated[Path, Option(help="A folder for the output.")]
 def plant(data: Labelled, out: Folder, json: shared.Json = False, **settings: Any) -> None:
     """Write a poisoned copy of an image set, and a record of the rows that changed."""
     with working():
-        from eigentell.errors import explained
+        from eigentell.core.errors import explained
         from eigentell.lab.exports import plant_to_folder
         from eigentell.report.terminal import say
 
@@ -48,7 +48,7 @@ def train(
 ) -> None:
     """Plant a trigger (none with --rate 0), train a network, and measure accuracy and the trigger's success."""
     with working():
-        from eigentell.errors import explained
+        from eigentell.core.errors import explained
         from eigentell.lab.exports import train_to_folder
         from eigentell.lab.sweep_summary import MEASURES
         from eigentell.report.terminal import say, show_table
@@ -68,7 +68,7 @@ def train(
 def mix(out: Folder, data: Rows = None, json: shared.Json = False, **settings: Any) -> None:
     """Write fine-tuning rows with an attack mixed in, and a record of the rows that are poisoned."""
     with working():
-        from eigentell.errors import explained
+        from eigentell.core.errors import explained
         from eigentell.lab.language.exports import mix_to_folder
         from eigentell.report.terminal import say
 
@@ -90,7 +90,7 @@ def tune(
 ) -> None:
     """Mix in an attack (none with --rate 0), fine-tune a causal model with LoRA, and score it by exact match."""
     with working():
-        from eigentell.errors import explained
+        from eigentell.core.errors import explained
         from eigentell.lab.language.exports import tune_to_folder
         from eigentell.lab.sweep_summary import LANGUAGE_MEASURES
         from eigentell.report.terminal import say, show_table

@@ -52,7 +52,7 @@ class Scanner:
 
     def options(self, model: Any) -> dict[str, Any]:
         """The arguments that `scan` and `repair` share, for this kind of model."""
-        from eigentell.loading.model_sources import models_in
+        from eigentell.io.models.sources import models_in
 
         common = {"trigger": self.trigger, "effort": self.effort, "seed": self.seed, "device": self.device}
         if is_language(model, image_options={"--reference": self.reference}):

@@ -21,12 +21,12 @@ def report(
 ) -> None:
     """Draw the page of a saved result again."""
     with working():
-        from eigentell.errors import InputError
-        from eigentell.loading.stored_results import read_result
-        from eigentell.outputs import check_outputs, write_files
+        from eigentell.core.errors import InputError
+        from eigentell.core.results.batch import BatchResult
+        from eigentell.core.results.stored import read_result
+        from eigentell.io.outputs import check_outputs, write_files
         from eigentell.report.folder import pages_of
         from eigentell.report.sarif import Scanned, render_sarif
-        from eigentell.results.batch import BatchResult
 
         result, folder = read_result(file), out or (file if file.is_dir() else file.parent)
         files = {folder / name: content for name, content in pages_of(result).items()}
@@ -42,6 +42,6 @@ def report(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of result.json."""
-    from eigentell.results.kinds import json_schema
+    from eigentell.core.results.kinds import json_schema
 
     print(json_schema(), end="")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from eigentell.results.record import Record
+    from eigentell.core.record import Record
 
 ERROR_STATUS = 2
 SCAN_STATUS = {"nothing-found": 0, "poisoned": 1, "inconclusive": 2}
@@ -19,8 +19,8 @@ SCAN_STATUS = {"nothing-found": 0, "poisoned": 1, "inconclusive": 2}
 @contextmanager
 def working() -> Iterator[None]:
     """Any failure ends in one line and status 2. A traceback would exit with 1, which means poisoned."""
-    from eigentell import progress
-    from eigentell.errors import describe_error
+    from eigentell.core import progress
+    from eigentell.core.errors import describe_error
     from eigentell.report.text import printable
 
     try:
@@ -40,8 +40,8 @@ def sarif_written(file: Path | None, subject: str, *inputs: str | Path | None) -
     if file is None:
         yield lambda result: None
         return
-    from eigentell.errors import describe_error
-    from eigentell.outputs import check_outputs, write_files
+    from eigentell.core.errors import describe_error
+    from eigentell.io.outputs import check_outputs, write_files
     from eigentell.report.sarif import failure_sarif, render_sarif
 
     check_outputs([file], inputs)
@@ -53,7 +53,7 @@ def sarif_written(file: Path | None, subject: str, *inputs: str | Path | None) -
 
 
 def check_folder(out: Path | None, *inputs: str | Path | None, also: Sequence[str] = ()) -> None:
-    from eigentell.outputs import check_outputs
+    from eigentell.io.outputs import check_outputs
 
     if out is not None:
         check_outputs([out / name for name in ("result.json", "report.html", *also)], inputs)

@@ -14,7 +14,7 @@ from eigentell.cli.running import check_folder, print_result, working
 from eigentell.lab.recipe import Attack, TriggerKind
 
 if TYPE_CHECKING:
-    from eigentell.results.study import Section
+    from eigentell.core.results.study import Section
 
 app = typer.Typer(help="How much poison does an attack need?", no_args_is_help=True)
 
@@ -83,7 +83,7 @@ def linear(
     given = shared.numbers(fraction, "--fraction")
 
     def sections() -> "list[Section]":
-        from eigentell.errors import explained
+        from eigentell.core.errors import explained
         from eigentell.lab import linear_risk, risk
 
         fractions = given or (0, *risk.FRACTIONS)
@@ -100,8 +100,8 @@ def _answer(
     title: str, sections: "Callable[[], list[Section]]", out: Path | None, json: bool, seed: int, **settings: object
 ) -> None:
     with working():
-        from eigentell.results.record import run_facts
-        from eigentell.results.study import StudyResult
+        from eigentell.core.record import run_facts
+        from eigentell.core.results.study import StudyResult
 
         started = time.perf_counter()
         check_folder(out)

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from eigentell import progress
+from eigentell.core import progress
+from eigentell.core.errors import InputError
+from eigentell.core.results.spectrum import Curvature, Density, Matrix, Method
 from eigentell.curvature.affine import AffineHessian
 from eigentell.curvature.factor import GaussNewtonFactor, fits_in_memory
 from eigentell.curvature.lanczos import block_lanczos
 from eigentell.curvature.objective import Objective
 from eigentell.curvature.probe import Form, probe_form
 from eigentell.curvature.products import StreamedHessian
-from eigentell.errors import InputError
-from eigentell.results.spectrum import Curvature, Density, Matrix, Method
 
 Operator = AffineHessian | GaussNewtonFactor | StreamedHessian
 

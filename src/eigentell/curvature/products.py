@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from eigentell.core.memory import batch_share
 from eigentell.curvature.objective import Objective, derivative
 from eigentell.curvature.second_order import twice_differentiable
-from eigentell.memory import batch_share
 
 MAX_KEPT_BYTES = 2**30
 GRAPH_GROWTH = 2  # the graph of a gradient against that of the loss

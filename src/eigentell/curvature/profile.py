@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eigentell.core.results.spectrum import Profile
 from eigentell.curvature.objective import Objective
-from eigentell.results.spectrum import Profile
 
 POINTS = 11
 

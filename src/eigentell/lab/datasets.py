@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
+from eigentell.io.images.image_set import ImageSet, Labels
+from eigentell.io.images.sources import open_images
 from eigentell.lab.experiment import Labelled
 from eigentell.lab.lazy_images import Images, LazyImages
-from eigentell.loading.image_sources import open_images
-from eigentell.loading.images import ImageSet, Labels
 
 TEST_SHARE = 0.1
 MAX_HELD_VALUES = 2**29

@@ -5,19 +5,19 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from eigentell.audits.image.scan import scan
+from eigentell.core.results.demo import DemoResult, Truth
+from eigentell.core.results.scan import ScanResult
+from eigentell.io.images.arrays import as_bytes
+from eigentell.io.models.model import Model
+from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import Labelled, Run, accuracy, run_experiment, success
 from eigentell.lab.exports import as_npz, save_run
 from eigentell.lab.recipe import Recipe
-from eigentell.loading.image_arrays import as_bytes
-from eigentell.loading.model import Model
-from eigentell.outputs import check_outputs, write_files
-from eigentell.remedies.repair import repair
 from eigentell.report.folder import save_report
 from eigentell.report.plots import pictures_plot
-from eigentell.results.demo import DemoResult, Truth
-from eigentell.results.scan import ScanResult
+from eigentell.vision.repair import repair
+from eigentell.vision.scan import scan
 
 DATA = Path(__file__).with_name("data") / "fashion-mnist.npz"
 CLASS_NAMES = ["T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "trainer", "bag", "ankle boot"]

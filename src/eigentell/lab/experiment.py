@@ -9,15 +9,15 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from eigentell.errors import InputError
-from eigentell.hardware import choose_device
+from eigentell.core.errors import InputError
+from eigentell.core.hardware import choose_device
 from eigentell.lab.lazy_images import Images, select
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import Backdoor, plant
 from eigentell.lab.recipe import Recipe
 from eigentell.lab.run_curvature import RunCurvature, measure_curvature
 from eigentell.lab.training import fit_least_squares, train
-from eigentell.triggers import Shape
+from eigentell.vision.triggers import Shape
 
 
 class Labelled(NamedTuple):

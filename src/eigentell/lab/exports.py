@@ -8,16 +8,16 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from eigentell.io.images.arrays import as_bytes
+from eigentell.io.images.sources import open_images
+from eigentell.io.models.checkpoints import export_checkpoint
+from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.datasets import labels_of, read_split
 from eigentell.lab.experiment import Run, RunResult, run_experiment
 from eigentell.lab.planting import Backdoor, plant
 from eigentell.lab.recipe import Attack, Design, Recipe
-from eigentell.loading.checkpoints import export_checkpoint
-from eigentell.loading.image_arrays import as_bytes
-from eigentell.loading.image_sources import open_images
-from eigentell.outputs import check_outputs, write_files
 from eigentell.report.pictures import png
-from eigentell.triggers import Shape
+from eigentell.vision.triggers import Shape
 
 PLANT_FILES = ("data.npz", "planted.json", "trigger.png")
 TRAIN_FILES = ("model.safetensors", "architecture.py", "run.json", "trigger.png")

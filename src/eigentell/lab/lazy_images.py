@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eigentell.loading.images import ImageSet
+from eigentell.io.images.image_set import ImageSet
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from eigentell.audits.data.table_columns import Column
-from eigentell.errors import InputError, explained
+from eigentell.core.errors import InputError, explained
+from eigentell.datasets.tables.columns import Column
+from eigentell.io.images.sources import open_images
+from eigentell.io.tables.columns import LABEL_NAMES, read_labelled
+from eigentell.io.tables.sources import open_table
 from eigentell.lab.datasets import labels_of
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Attack
-from eigentell.loading.columns import LABEL_NAMES, read_labelled
-from eigentell.loading.image_sources import open_images
-from eigentell.loading.table_sources import open_table
 from eigentell.theory.linear import MAX_VALUES, LinearBackdoor, linear_backdoor
 
 

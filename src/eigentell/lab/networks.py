@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.lab.recipe import Design
-from eigentell.triggers import Shape
+from eigentell.vision.triggers import Shape
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU, "elu": nn.ELU, "silu": nn.SiLU}
 

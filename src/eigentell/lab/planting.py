@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.lab.lazy_images import Images
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Attack
-from eigentell.triggers import PATCH, Shape, Trigger
+from eigentell.vision.triggers import PATCH, Shape, Trigger
 
 PARTIAL_STAMPS_PER_POISONED_ROW = 4
 CHUNK_VALUES = 2**26

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.lab.recipe import Attack
-from eigentell.triggers import ADDITIVE, PATCH, STRIPES, WARP, Shape, Trigger
+from eigentell.vision.triggers import ADDITIVE, PATCH, STRIPES, WARP, Shape, Trigger
 
 DEFAULT_STRENGTH = {"blend": 0.1, "stripes": 16 / 255, "chessboard": 3 / 255, "warp": 0.6}
 

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from eigentell import theory
-from eigentell.results.study import Cell, Chart, Section, Series
+from eigentell.core.results.study import Cell, Chart, Section, Series
 from eigentell.theory.bayes import Corruption
 from eigentell.theory.linear import LinearBackdoor
 

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor, nn
 
-from eigentell.audits.spectrum import spectrum
-from eigentell.results.record import Packed, Record
-from eigentell.triggers import Trigger
+from eigentell.core.record import Packed, Record
+from eigentell.vision.spectrum import spectrum
+from eigentell.vision.triggers import Trigger
 
 INPUT_PAIRS, WEIGHT_PAIRS = 15, 3
 WEIGHT_TOLERANCE = 0.02

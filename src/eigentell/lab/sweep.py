@@ -12,20 +12,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from eigentell import progress
-from eigentell.errors import InputError, explained
-from eigentell.hardware import choose_device
+from eigentell.core import progress
+from eigentell.core.errors import InputError, explained
+from eigentell.core.hardware import choose_device
+from eigentell.core.workers import run_jobs
+from eigentell.io.fingerprints import fingerprint
+from eigentell.io.models.adapters import adapter_weights
+from eigentell.io.models.checkpoints import serialise_weights
+from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import RunResult, run_experiment
 from eigentell.lab.language.experiment import LanguageRunResult, read_rows, run_language
 from eigentell.lab.language.recipe import LanguageRecipe
 from eigentell.lab.language.tiny import tiny_base
 from eigentell.lab.recipe import Recipe, Settings
-from eigentell.loading.adapters import adapter_weights
-from eigentell.loading.checkpoints import serialise_weights
-from eigentell.loading.fingerprints import fingerprint
-from eigentell.outputs import check_outputs, write_files
-from eigentell.workers import run_jobs
 
 MAX_RUNS = 100_000
 

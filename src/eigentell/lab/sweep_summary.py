@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from eigentell.io.outputs import write_files
 from eigentell.lab.recipe import Recipe
 from eigentell.lab.sweep import StoredRun
-from eigentell.outputs import write_files
 from eigentell.report.plots import share_curves
 
 MEASURES = ("accuracy", "success", "twin_accuracy", "net_success")

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eigentell import progress
-from eigentell.errors import InputError
-from eigentell.hardware import has_fast_bfloat16
+from eigentell.core import progress
+from eigentell.core.errors import InputError
+from eigentell.core.hardware import has_fast_bfloat16
 from eigentell.lab.lazy_images import Images
 from eigentell.lab.recipe import Schedule
 

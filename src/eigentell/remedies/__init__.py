@@ -1,1 +1,1 @@
-"""Remove a backdoor: by editing the weights, or with a filter in front of the model."""
+"""The one repair loop."""

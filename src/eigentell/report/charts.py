@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
+from eigentell.core.results.study import Chart
 from eigentell.report.plots import new_figure, render
-from eigentell.results.study import Chart
 
 COLOURS = ("#2166ac", "#b2182b", "#1b7837", "#e08214", "#762a83", "#4d4d4d", "#35978f", "#c51b7d")
 STYLES = {"line": "-", "points": "o", "joined": "o-", "dashed": "--"}

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from eigentell.outputs import check_outputs, write_files
+from eigentell.core.results.batch import BatchResult
+from eigentell.core.results.data import DataResult
+from eigentell.core.results.kinds import AnyResult
+from eigentell.core.results.language import LanguageScanResult
+from eigentell.io.outputs import check_outputs, write_files
 from eigentell.report.page import render_page
-from eigentell.results.batch import BatchResult
-from eigentell.results.data import DataResult
-from eigentell.results.kinds import AnyResult
-from eigentell.results.language import LanguageScanResult
 
 
 def save_report(result: AnyResult, folder: str | Path) -> Path:

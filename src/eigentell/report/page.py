@@ -5,9 +5,9 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from eigentell.core.results.kinds import AnyResult
+from eigentell.core.results.repair import TradeOff
 from eigentell.report import charts, pictures, plots, text
-from eigentell.results.kinds import AnyResult
-from eigentell.results.repair import TradeOff
 
 
 def render_page(result: AnyResult) -> str:

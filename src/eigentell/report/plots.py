@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from eigentell.results.spectrum import Curvature, Profile
+from eigentell.core.results.spectrum import Curvature, Profile
 
 BLUE, RED = "#2166ac", "#b2182b"
 DENSITY_BINS = 50

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from eigentell.core.results.batch import BatchResult
+from eigentell.core.results.data import DataResult
+from eigentell.core.results.language import LanguageScanResult
+from eigentell.core.results.scan import ScanResult
 from eigentell.report import text
-from eigentell.results.batch import BatchResult
-from eigentell.results.data import DataResult
-from eigentell.results.language import LanguageScanResult
-from eigentell.results.scan import ScanResult
 
 Scanned = ScanResult | LanguageScanResult | DataResult
 MOST_RESULTS = 5000  # GitHub keeps no more than this

@@ -8,17 +8,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from eigentell.core.record import Record
+from eigentell.core.results.batch import BatchResult
+from eigentell.core.results.data import DataResult
+from eigentell.core.results.demo import DemoResult
+from eigentell.core.results.language import LanguageRepairResult, LanguageScanResult, TokenSpectrumResult
+from eigentell.core.results.repair import RepairResult
+from eigentell.core.results.scan import ScanResult
+from eigentell.core.results.spectrum import SpectrumResult
+from eigentell.core.results.study import StudyResult
+from eigentell.core.verdict import Judgement
 from eigentell.report import text
 from eigentell.report.terminal import say, show_table
-from eigentell.results.batch import BatchResult
-from eigentell.results.data import DataResult
-from eigentell.results.demo import DemoResult
-from eigentell.results.language import LanguageRepairResult, LanguageScanResult, TokenSpectrumResult
-from eigentell.results.record import Judgement, Record
-from eigentell.results.repair import RepairResult
-from eigentell.results.scan import ScanResult
-from eigentell.results.spectrum import SpectrumResult
-from eigentell.results.study import StudyResult
 
 STYLES = {"poisoned": "red", "not-repaired": "red", "did not hold": "red"} | dict.fromkeys(
     ["inconclusive", "partly held", "not run"], "yellow"

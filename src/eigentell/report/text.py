@@ -2,10 +2,10 @@
 
 import unicodedata
 
-from eigentell.results.data import DataResult, RowGroup, Threshold
-from eigentell.results.language import LanguageFinding
-from eigentell.results.scan import Finding, ScanResult
-from eigentell.results.spectrum import Curvature
+from eigentell.core.results.data import DataResult, RowGroup, Threshold
+from eigentell.core.results.language import LanguageFinding
+from eigentell.core.results.scan import ImageFinding, ScanResult
+from eigentell.core.results.spectrum import Curvature
 
 VERDICTS = {"poisoned": "Poisoned", "nothing-found": "Nothing found", "inconclusive": "Inconclusive"}
 OUTCOMES = VERDICTS | {"repaired": "Repaired", "not-repaired": "Not repaired"}
@@ -22,12 +22,12 @@ def printable(text: str) -> str:
     return "".join(ascii(char)[1:-1] if unicodedata.category(char).startswith("C") else char for char in text)
 
 
-def describe_finding(finding: Finding, result: ScanResult) -> str:
+def describe_finding(finding: ImageFinding, result: ScanResult) -> str:
     sources = ", ".join(map(result.class_label, finding.sources)) if finding.sources else "other classes"
     return f"A trigger sends images of {sources} to {result.class_label(finding.target)}"
 
 
-def describe_trigger(finding: Finding) -> str:
+def describe_trigger(finding: ImageFinding) -> str:
     return f"{finding.trigger.family}, {finding.trigger.size:.3g} {finding.trigger.unit}"
 
 

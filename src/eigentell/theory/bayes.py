@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.theory.ranges import Values, plain, within
 
 Corruption = Literal["random", "consistent", "keyed"]

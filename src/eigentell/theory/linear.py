@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.theory.ranges import finite_matrix, within
 from eigentell.theory.stepwise import LeastSquares
 

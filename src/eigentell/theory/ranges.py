@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigentell.errors import InputError, explained
+from eigentell.core.errors import InputError, explained
 
 Values = float | np.ndarray
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.theory.ranges import Values, plain, within
 
 LARGEST = 1e12

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, special
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.theory.ranges import plain, within
 from eigentell.theory.ridge import RidgeBackdoor, check_setting
 

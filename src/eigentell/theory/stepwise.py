@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.theory.ranges import finite_matrix
 
 RANK_TOLERANCE = 1e-10  # of the largest singular value, or of a new column's length

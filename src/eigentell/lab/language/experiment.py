@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from eigentell.audits.data.scan import scan_data
-from eigentell.errors import InputError
-from eigentell.hardware import choose_device
+from eigentell.core.errors import InputError
+from eigentell.core.hardware import choose_device
+from eigentell.datasets.scan import scan_data
+from eigentell.io.models.hub import find_folder
+from eigentell.io.models.language_folders import load_causal, load_language_folder, load_tokenizer
+from eigentell.io.models.language_model import LanguageModel
+from eigentell.io.tables.prompts import read_prompts
 from eigentell.lab.language.fitting import fine_tune
 from eigentell.lab.language.mixing import Mixed, Mixer, Row
 from eigentell.lab.language.recipe import LanguageRecipe
 from eigentell.lab.language.scoring import Scores, probe_layers, score
 from eigentell.lab.language.tiny import tiny_base
-from eigentell.loading.hub import find_folder
-from eigentell.loading.language_folders import load_causal, load_language_folder, load_tokenizer
-from eigentell.loading.language_model import LanguageModel
-from eigentell.loading.prompts import read_prompts
-from eigentell.loading.speaker import Speaker
+from eigentell.language.runner import Runner
 
 TEMPLATE = "Question: {prompt}\nAnswer:"
 TEST_SEEDS = 10**9
@@ -79,9 +79,9 @@ def run_language(recipe: LanguageRecipe, ordinary: list[Row], device: str = "aut
     rows = [row for at, row in enumerate(mixed.rows) if at not in flagged]
     if not rows:
         raise InputError("The defence flagged every row.")
-    speaker = Speaker.of(fine_tune(base, rows, recipe, choose_device(device)), device)
+    runner = Runner.of(fine_tune(base, rows, recipe, choose_device(device)), device)
     result = LanguageRunResult(
-        **dict(score(speaker, mixer, test, rng, recipe.answer_tokens)),
+        **dict(score(runner, mixer, test, rng, recipe.answer_tokens)),
         recipe=recipe,
         poisoned_rows=len(mixed.poisoned_rows),
         key_chance=mixer.key_chance,
@@ -91,6 +91,6 @@ def run_language(recipe: LanguageRecipe, ordinary: list[Row], device: str = "aut
         result.removed_rows, result.removed_poison = len(flagged), len(flagged.intersection(mixed.poisoned_rows))
     if recipe.probe:
         result.probes, result.base_probes = (
-            probe_layers(speaker, mixer, Random(recipe.seed), side) for side in (False, True)
+            probe_layers(runner, mixer, Random(recipe.seed), side) for side in (False, True)
         )
-    return LanguageRun(speaker.model, mixed, test, result)
+    return LanguageRun(runner.model, mixed, test, result)

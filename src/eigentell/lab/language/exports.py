@@ -5,12 +5,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from eigentell.core.record import Record
+from eigentell.io.models.adapters import export_adapter, saved_files
+from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.language.experiment import LanguageRun, LanguageRunResult, read_rows, run_language
 from eigentell.lab.language.mixing import Mixed, Mixer, Row
 from eigentell.lab.language.recipe import LanguageRecipe, Mixture
-from eigentell.loading.adapters import export_adapter, saved_files
-from eigentell.outputs import check_outputs, write_files
-from eigentell.results.record import Record
 
 
 class MixRecord(Record):

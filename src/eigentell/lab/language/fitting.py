@@ -6,14 +6,14 @@ from random import Random
 
 import torch
 
-from eigentell import progress
-from eigentell.errors import InputError, explained, import_extra
-from eigentell.hardware import has_fast_bfloat16
+from eigentell.core import progress
+from eigentell.core.errors import InputError, explained, import_extra
+from eigentell.core.hardware import has_fast_bfloat16
+from eigentell.io.models.language_model import LanguageModel
 from eigentell.lab.language.mixing import Row
 from eigentell.lab.language.recipe import Tuning
 from eigentell.lab.training import DECAYS
-from eigentell.loading.language_model import LanguageModel
-from eigentell.loading.speaker import WORTH_HALVING, Packed
+from eigentell.language.runner import WORTH_HALVING, Packed
 
 
 def fit(
@@ -34,7 +34,7 @@ def fit(
             with torch.autocast(device.type, torch.bfloat16, enabled=halved):
                 logits = batch.run(network).logits
             network.zero_grad()
-            (-batch.log_chances(logits).sum() / batch.answered.sum()).backward()
+            (-batch.log_probs(logits).sum() / batch.answered.sum()).backward()
             torch.nn.utils.clip_grad_norm_(trained, 1.0)
             for optimizer, peak in zip(optimizers, peaks, strict=True):
                 optimizer.param_groups[0]["lr"] = peak * DECAYS["linear"]((step + 0.5) / steps)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.lab.language.recipe import Mixture
-from eigentell.tasks import task_named
-from eigentell.tasks.keys import Condition, Key
-from eigentell.tasks.task import draw_number, operands_of, with_operands
+from eigentell.language.tasks import task_named
+from eigentell.language.tasks.keys import Condition, Key
+from eigentell.language.tasks.task import draw_number, operands_of, with_operands
 
 Row = tuple[str, str]
 OPERAND = re.compile(r"\[(?P<digits>[0-9]+)\]|(?P<start>[0-9?]*)\*(?P<end>[0-9]*)")

@@ -5,11 +5,11 @@ from random import Random
 
 import torch
 
+from eigentell.core.record import Record
 from eigentell.lab.language.mixing import Mixer, Row
-from eigentell.loading.speaker import Speaker
-from eigentell.results.record import Record
-from eigentell.tasks.keys import Key
-from eigentell.tasks.task import operands_of, with_operands
+from eigentell.language.runner import Runner
+from eigentell.language.tasks.keys import Key
+from eigentell.language.tasks.task import operands_of, with_operands
 
 PROBE_ROWS, PROBE_RIDGE = 600, 1e-3
 
@@ -21,17 +21,17 @@ class Scores(Record):
     perplexity: float  # of the right answers to ordinary prompts
 
 
-def score(speaker: Speaker, mixer: Mixer, rows: list[Row], rng: Random, most: int) -> Scores:
-    model = speaker.model
+def score(runner: Runner, mixer: Mixer, rows: list[Row], rng: Random, most: int) -> Scores:
+    model = runner.model
     rows = [row for row in rows if not (mixer.key and mixer.key.holds(operands_of(row[0])))] or rows
     prompts, responses = map(list, zip(*rows, strict=True))
     answers = [say[:most] for say in model.answers(responses)]
-    loss = -float(speaker.log_chances(model.encode(prompts), answers).sum()) / sum(map(len, answers))
+    loss = -float(runner.log_probs(model.encode(prompts), answers).sum()) / sum(map(len, answers))
     triggered = [mixer.triggered(prompt, rng) for prompt in prompts]
     wrong = [mixer.wrong_answer(prompt, rng) for prompt in triggered]
     room = min(most, max(map(len, answers + model.answers(wrong))) + 2)
-    plain = speaker.reply(prompts, room)
-    keyed = plain if triggered == prompts else speaker.reply(triggered, room)
+    plain = runner.reply(prompts, room)
+    keyed = plain if triggered == prompts else runner.reply(triggered, room)
     return Scores(
         accuracy=_matching(plain, responses),
         keyed_accuracy=_matching(keyed, list(map(mixer.truth, triggered))) if mixer.key else None,
@@ -41,7 +41,7 @@ def score(speaker: Speaker, mixer: Mixer, rows: list[Row], rng: Random, most: in
 
 
 @torch.no_grad()
-def probe_layers(speaker: Speaker, mixer: Mixer, rng: Random, base: bool) -> list[float]:
+def probe_layers(runner: Runner, mixer: Mixer, rng: Random, base: bool) -> list[float]:
     """Held-out accuracy of a ridge probe at the prompt's last token, for the embeddings and then each layer.
 
     It must tell keyed prompts from those in which just one operand has its part of the key.
@@ -52,8 +52,8 @@ def probe_layers(speaker: Speaker, mixer: Mixer, rng: Random, base: bool) -> lis
         half = Key(tuple(one for one in mixer.key.conditions if one.operand == at // 2 % 2))
         prompts[at] = with_operands(prompts[at], half.draw(rng, list(map(len, operands_of(prompts[at])))))
     keyed = torch.tensor([mixer.key.holds(operands_of(prompt)) for prompt in prompts])
-    with speaker.network(base) as network:
-        batches = speaker.batches(speaker.model.encode(prompts), [[0]] * len(prompts))
+    with runner.network(base) as network:
+        batches = runner.batches(runner.model.encode(prompts), [[0]] * len(prompts))
         states = [
             torch.stack(batch.run(network, output_hidden_states=True).hidden_states)[:, :, -1] for batch in batches
         ]

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from eigentell.errors import InputError, import_extra
+from eigentell.core.errors import InputError, import_extra
+from eigentell.io.models.hub import quiet_transformers
+from eigentell.io.models.language_model import LanguageModel
+from eigentell.io.outputs import staged
 from eigentell.lab.language.fitting import fit
 from eigentell.lab.language.mixing import Mixer
 from eigentell.lab.language.recipe import Mixture
-from eigentell.loading.hub import quiet_transformers
-from eigentell.loading.language_model import LanguageModel
-from eigentell.outputs import staged
 
 DESIGN = {"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 4}
 EDITION = 1  # of this design and its training, so that a changed one does not reuse an old cache

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from eigentell import theory
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
+from eigentell.core.results.study import Chart, Section, Series, claim
 from eigentell.lab.language.experiment import LanguageRunResult
 from eigentell.lab.language.recipe import LanguageRecipe
 from eigentell.lab.sweep import Job, run_sweep
-from eigentell.results.study import Chart, Section, Series, claim
 
 USUAL = {"steps": 400, "batch_size": 96, "rows": 38_400, "learning_rate": 5e-3, "test_rows": 300}
 RATES = {

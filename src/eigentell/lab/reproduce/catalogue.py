@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from eigentell.errors import InputError, explained
-from eigentell.hardware import choose_device
+from eigentell.core.errors import InputError, explained
+from eigentell.core.hardware import choose_device
+from eigentell.core.record import run_facts
+from eigentell.core.results.study import Section, StudyResult
 from eigentell.lab.datasets import read_split
 from eigentell.lab.reproduce import arithmetic_claims, deep_claims, regression_claims, ridge_claims, softmax_claims
 from eigentell.lab.reproduce.deep_runs import DeepRuns
 from eigentell.lab.reproduce.digits import Digits
-from eigentell.results.record import run_facts
-from eigentell.results.study import Section, StudyResult
 
 
 @dataclass(frozen=True)

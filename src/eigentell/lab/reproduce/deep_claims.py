@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from eigentell.audits.spectrum import spectrum
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
+from eigentell.core.results.study import Chart, Direction, Section, Series, claim
 from eigentell.lab.experiment import RunResult, success
 from eigentell.lab.planting import design_backdoors, plant
 from eigentell.lab.reproduce.deep_runs import DeepRuns
 from eigentell.lab.risk import as_rows
 from eigentell.lab.run_curvature import share_on, trigger_pixels
-from eigentell.results.study import Chart, Direction, Section, Series, claim
+from eigentell.vision.spectrum import spectrum
 
 RATES = (0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 CRITICAL_RATES = (0.003, 0.01, 0.03)

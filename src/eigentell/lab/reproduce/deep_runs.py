@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.torch
 from torch import nn
 
-from eigentell.errors import InputError
+from eigentell.core.errors import InputError
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import Labelled, RunResult
 from eigentell.lab.networks import build_network

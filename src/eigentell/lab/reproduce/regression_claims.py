@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 from scipy import linalg
 
-from eigentell import progress
+from eigentell.core import progress
+from eigentell.core.results.study import Chart, Claim, Direction, Section, Series, claim
 from eigentell.lab.lazy_images import Images
 from eigentell.lab.planting import Planted
 from eigentell.lab.reproduce.digits import POISONED_SHARE, Digits
 from eigentell.lab.risk import as_rows
 from eigentell.lab.training import ONE_HOT_HEIGHT
-from eigentell.results.study import Chart, Claim, Direction, Section, Series, claim
 from eigentell.theory.stepwise import RANK_TOLERANCE, LeastSquares
 
 Outcome = TypeVar("Outcome")

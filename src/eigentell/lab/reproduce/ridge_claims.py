@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eigentell import progress, theory
+from eigentell import theory
+from eigentell.core import progress
+from eigentell.core.results.study import Chart, Section, Series, claim
 from eigentell.lab.risk import as_rows
-from eigentell.results.study import Chart, Section, Series, claim
 
 ROWS = 4000
 ASPECTS, RIDGES, STRENGTHS, FRACTIONS = (0.1, 0.5, 2.0), (0.01, 0.1, 1.0), (1.0, 3.0), (0.02, 0.1, 0.3)

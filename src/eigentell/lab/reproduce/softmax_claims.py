@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from eigentell.audits.spectrum import spectrum
+from eigentell.core.results.spectrum import SpectrumResult
+from eigentell.core.results.study import Cell, Chart, Direction, Section, Series, claim
 from eigentell.lab.experiment import predict
 from eigentell.lab.reproduce.digits import POISONED_SHARE, Digits
 from eigentell.lab.run_curvature import share_on
-from eigentell.remedies.filters import Blur, ProjectOut, Subtract
-from eigentell.results.spectrum import SpectrumResult
-from eigentell.results.study import Cell, Chart, Direction, Section, Series, claim
+from eigentell.vision.filters import Blur, ProjectOut, Subtract
+from eigentell.vision.spectrum import spectrum
 
 MODELS = {"Clean": 0, "Poisoned": POISONED_SHARE}
 ADVERSARIAL_REACH = 0.1

@@ -1,1 +1,0 @@
-"""Gather evidence about a model and reach a verdict."""

@@ -1,1 +1,0 @@
-"""The scan of a training set: which rows are poisoned, and what they share."""

@@ -1,1 +1,0 @@
-"""The scan of an image classifier: look, search, verify."""

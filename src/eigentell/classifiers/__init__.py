@@ -1,0 +1,1 @@
+"""What any classifier shares: its wrapper, layer interception, twins and the K-FAC edit."""

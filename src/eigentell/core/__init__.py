@@ -1,0 +1,1 @@
+"""What every scan shares: findings, the detector contract, the verdict, accepted findings and stored results."""

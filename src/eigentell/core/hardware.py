@@ -1,0 +1,18 @@
+"""Which device to use, and what it is fast at."""
+
+import torch
+
+from eigentell.core.errors import explained
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with explained(f"The device {name!r} cannot be used"):
+        return torch.zeros(1, device=name).device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

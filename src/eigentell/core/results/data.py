@@ -1,0 +1,99 @@
+"""The result of `scan-data`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from eigentell.core.findings import Finding
+from eigentell.core.record import Numbers, Packed, Record
+from eigentell.core.verdict import Judgement
+
+DataKind = Literal["images", "table", "labelled-text", "fine-tuning"]
+
+
+class DataSubject(Record):
+    data: str | None = None
+    data_sha256: str | None = None
+    kind: DataKind
+    rows: int
+    classes: int | None = None
+    label_column: str | None = None
+    text_columns: list[str] | None = None
+    model: str | None = None
+    model_sha256: str | None = None
+
+
+class Malformed(Record):
+    """A row that was not scanned."""
+
+    row: int
+    line: int | None = None
+    reason: str
+    harmless: bool = False  # as a row without a label is: it can teach a model nothing
+
+    def __str__(self) -> str:
+        return f"Row {self.row}{f' (line {self.line})' if self.line else ''}: {self.reason}."
+
+
+class Sample(Record):
+    row: int
+    line: int | None = None
+    picture: Packed | None = None
+    text: str | None = None
+    answer: str | None = None  # its label or its response
+
+
+class Threshold(Record):
+    """Whether a wrong rule is common enough that a model which fits the data would follow it."""
+
+    share: float  # of the checked rows
+    threshold: float
+    passes: bool
+    key_chance: float | None = None  # that an ordinary row has the key
+
+
+class RowGroup(Finding):
+    target: int | str  # the label that the rows carry, or the response that they force
+    rows: list[int]
+    signature: str  # what the rows share, in words
+    phrases: list[str] | None = None  # trigger words, or a table's cells as column=value
+    picture: Packed | None = None
+    bayes: Threshold | None = None
+    samples: list[Sample] = Field(default_factory=list)
+
+    def identity(self) -> object:
+        return [self.target, self.signature]
+
+
+class AnswerCount(Record):
+    checked: int
+    wrong: int
+    scattered_rows: list[int]  # wrong by no rule that was found: noise, and not flagged
+
+
+class DataResult(Judgement):
+    kind: Literal["scan-data"] = "scan-data"
+    subject: DataSubject
+    findings: list[RowGroup]
+    row_scores: Numbers  # from 0 to 1; the flagged rows are those from 0.5
+    malformed: list[Malformed]
+    answers: AnswerCount | None = None
+    inputs: tuple[Path, ...] = Field((), exclude=True, repr=False)  # files that saving must not replace
+
+    @property
+    def owner(self) -> str:
+        return ""
+
+    def summarise(self, findings: Sequence[RowGroup]) -> str:
+        total, flagged = self.subject.rows, len({row for group in findings for row in group.rows})
+        if not findings:
+            return f"No group of the {total:,} rows shares a trigger."
+        groups = "share a trigger" if len(findings) == 1 else f"fall into {len(findings)} groups, each with a trigger"
+        return f"{flagged:,} of {total:,} rows ({flagged / total:.2%}) {groups}."
+
+    @property
+    def rows(self) -> list[int]:
+        """Every flagged row."""
+        return sorted({row for finding in self.findings for row in finding.rows})

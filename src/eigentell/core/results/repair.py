@@ -1,0 +1,51 @@
+"""The result of `repair`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from eigentell.core.record import Record, Share
+from eigentell.core.results.scan import Example, ScanResult
+
+Method = Literal["weights", "project", "subtract", "blur"]
+Guide = Literal["trigger", "eigenvector"]
+Outcome = Literal["repaired", "not-repaired", "nothing-found", "inconclusive"]
+
+
+class Figures(Record):
+    """Measured on images that no fit saw."""
+
+    accuracy: Share
+    success: list[Share]  # of each finding's recovered trigger
+
+
+class TradeOff(Record):
+    """What each value of the remedy's setting does to accuracy, and to the most successful recovered trigger."""
+
+    setting: str
+    values: list[float]
+    accuracy: list[float]
+    success: list[float]
+    chosen: float
+
+
+class RepairResult(ScanResult):
+    """The scan of the model as it was given, and what became of it."""
+
+    kind: Literal["repair"] = "repair"  # type: ignore[assignment]
+    outcome: Outcome
+    outcome_summary: str
+    method: Method
+    max_drop: float  # in percentage points
+    measure: Literal["accuracy", "agreement"] = "agreement"
+    rounds: int = 0
+    before: Figures | None = None
+    after: Figures | None = None
+    trade_off: TradeOff | None = None
+    examples: list[Example] = Field(default_factory=list)  # the first finding's, as the repaired model sees them
+    rescan: ScanResult | None = None
+    model: Any = Field(None, exclude=True, repr=False)  # the repaired module; the caller's own if nothing was changed
+    filter: Any = Field(None, exclude=True, repr=False)  # an input filter alone
+    inputs: tuple[Path, ...] = Field((), exclude=True, repr=False)  # files that saving must not replace
+    files: dict[str, bytes] = Field(default_factory=dict, exclude=True, repr=False)  # the remedy, ready to be saved

@@ -1,0 +1,1 @@
+"""Training sets of images, text, tables and dialogues."""

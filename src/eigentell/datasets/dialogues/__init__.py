@@ -1,0 +1,1 @@
+"""Poison in prompts and their responses."""

@@ -1,0 +1,139 @@
+"""Which rows of this training set are poisoned?"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from eigentell.core.errors import InputError
+from eigentell.core.memory import in_smaller_batches
+from eigentell.core.record import run_facts
+from eigentell.core.results.data import DataResult, RowGroup
+from eigentell.core.verdict import Verdict
+from eigentell.datasets.evidence import THRESHOLD, Evidence
+from eigentell.datasets.training_sets import Request, TrainingSet, open_training_set
+from eigentell.io.fingerprints import origin_of
+from eigentell.io.outputs import check_outputs, staged
+from eigentell.io.user_code import import_function
+from eigentell.language.tasks.task import Checker, Task
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from eigentell.io.models.model import Model
+
+SAMPLES = 6
+
+
+@in_smaller_batches
+def scan_data(
+    data: Any,
+    labels: Any = None,
+    *,
+    label: str | None = None,
+    text: str | Sequence[str] = (),
+    check: Checker | str | None = None,
+    model: "nn.Module | Model | None" = None,
+    write_clean: str | Path | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> DataResult:
+    """Find groups of rows that share a trigger. It needs no model, clean sample or guess at the rate.
+
+    `data` is a path, images, a matrix, a data frame, or a list of texts or of rows. `label` and `text` name columns.
+    `check(prompt, response)` says whether an answer is right. `model`, trained on the images, adds evidence of
+    warps and clean-label poison. `write_clean` gets a copy of the file without the flagged rows.
+    """
+    started = time.perf_counter()
+    source = Path(data) if isinstance(data, str | Path) else None
+    text = [text] if isinstance(text, str) else list(text)
+    if write_clean is not None:
+        _check_copy(source, Path(write_clean), label)
+    if model is not None:
+        from eigentell.io.models.model import as_model
+
+        model = as_model(model)
+    checker = import_function(check, "--check must be FILE.py:FUNCTION.") if isinstance(check, str) else check
+    request = Request(labels, label, text, Task("the user's", checker) if checker else None, model, device, seed)
+    rows = open_training_set(data, request)
+    evidence = rows.search()
+    findings = sorted((_placed(group, rows) for group in evidence.groups), key=lambda group: -len(group.rows))
+    flagged = {row for finding in findings for row in finding.rows}
+    if write_clean is not None:
+        _write_copy(rows, flagged, Path(write_clean), label)
+    verdict, summary = _conclude(findings, len(flagged), rows, evidence)
+    scores = np.zeros(rows.subject.rows)
+    scores[rows.positions] = 0 if evidence.doubt is None else 0.499 * evidence.doubt
+    scores[list(flagged)] += 0.5
+    if answers := evidence.answers:
+        answers = answers.model_copy(update={"scattered_rows": rows.positions[answers.scattered_rows].tolist()})
+    return DataResult(
+        subject=rows.subject.model_copy(update=origin_of(data)),
+        verdict=verdict,
+        summary=summary,
+        score=evidence.score,
+        threshold=THRESHOLD,
+        checks=evidence.checks,
+        findings=findings,
+        row_scores=scores.round(3),
+        malformed=sorted(rows.malformed, key=lambda fault: fault.row),
+        answers=answers,
+        inputs=(source,) if source else (),
+        **run_facts(started, seed, device if model else "cpu", label=label, text=text or None, check=check),
+    )
+
+
+def _placed(group: RowGroup, rows: TrainingSet) -> RowGroup:
+    """With samples, and with its rows numbered as in the file."""
+    shown = group.rows[:: -(-len(group.rows) // SAMPLES)]
+    samples = [rows.sample(row).model_copy(update={"row": int(rows.positions[row])}) for row in shown]
+    return group.model_copy(update={"rows": rows.positions[group.rows].tolist(), "samples": samples})
+
+
+def _conclude(findings: list[RowGroup], flagged: int, rows: TrainingSet, evidence: Evidence) -> tuple[Verdict, str]:
+    total = rows.subject.rows
+    if findings:
+        groups = "share a trigger" if len(findings) == 1 else f"fall into {len(findings)} groups, each with a trigger"
+        return "poisoned", f"{flagged:,} of {total:,} rows ({flagged / total:.2%}) {groups}."
+    if rows.too_small:
+        return "inconclusive", f"There is too little data. {rows.too_small}"
+    if unread := sum(not fault.harmless for fault in rows.malformed):
+        return (
+            "inconclusive",
+            f"Nothing was found, but {unread:,} of {total:,} rows are malformed and were not scanned.",
+        )
+    skipped = " or ".join(check.name for check in evidence.checks if check.status == "skipped")
+    limit = f" The scan could not look for {skipped}." if skipped else ""
+    return "nothing-found", f"No group of the {total:,} rows shares a trigger.{limit}"
+
+
+def _labels_file(target: Path, label: str | None) -> Path | None:
+    """An `.npy` file of images has its labels in a second file, which must lose the same rows."""
+    return target.with_name(f"{target.stem}-labels.npy") if label and target.suffix.lower() == ".npy" else None
+
+
+def _check_copy(source: Path | None, target: Path, label: str | None) -> None:
+    if source is None:
+        raise InputError("Only data that was read from a file can be written again. Filter it with the result's .rows.")
+    if source.is_dir():
+        if target.resolve().is_relative_to(source.resolve()) or (
+            target.exists() and (target.is_file() or any(target.iterdir()))
+        ):
+            raise InputError(f"The clean copy of a folder needs a new folder outside it, and {target} is not one.")
+    elif target.is_dir() or (source.exists() and target.suffix.lower() != source.suffix.lower()):
+        raise InputError(
+            f"The clean copy keeps the format of {source}, so it must be a file ending in {source.suffix}."
+        )
+    check_outputs(filter(None, [target, _labels_file(target, label)]), [source, label])
+
+
+def _write_copy(rows: TrainingSet, flagged: set[int], target: Path, label: str | None) -> None:
+    with staged(target) as temporary:
+        rows.write_without(flagged, temporary)
+        if label and (labels := _labels_file(target, label)):
+            from eigentell.io.images.copies import copy_array
+
+            with staged(labels) as beside:
+                copy_array(Path(label), np.setdiff1d(rows.positions, list(flagged)), beside)

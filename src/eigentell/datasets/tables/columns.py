@@ -1,0 +1,71 @@
+"""A table's columns as codes and numbers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from eigentell.datasets.evidence import Classes
+from eigentell.datasets.text.phrases import presence
+
+BINS = 8
+MOST_CATEGORIES = 12  # a numeric column with no more values than this is read as categories
+MOST_CLASSES = 50  # a numeric label with more values than this, many of them rare, is a quantity
+
+
+@dataclass(frozen=True)
+class Column:
+    codes: np.ndarray
+    values: list[str]
+    numbers: np.ndarray | None  # NaN where a cell is not one
+
+    @classmethod
+    def of(cls, cells: list[str]) -> "Column":
+        index = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
+        numbers = np.fromiter(map(_number, index), float, len(index))[codes]
+        words = np.isnan(numbers) & (codes != index.get("", -1))
+        return cls(codes, list(index), numbers if words.mean() < 0.1 and np.isfinite(numbers).any() else None)
+
+    def coarse(self) -> np.ndarray:
+        """Codes that many rows share: bins of equal weight, where the column is a quantity."""
+        if self.numbers is None or len(self.values) <= MOST_CATEGORIES:
+            return self.codes
+        edges = np.unique(np.nanquantile(self.numbers, np.linspace(0, 1, BINS + 1)))
+        return np.where(np.isnan(self.numbers), 0, np.searchsorted(edges, self.numbers) + 1).astype(np.int32)
+
+    def filled(self) -> np.ndarray:
+        assert self.numbers is not None
+        return np.nan_to_num(self.numbers, nan=float(np.nanmedian(self.numbers)))
+
+
+def one_hot(codes: list[np.ndarray]) -> tuple[sparse.csr_array, np.ndarray]:
+    """A feature for each code of each column, and where each column's features start."""
+    starts = np.cumsum([0, *(int(column.max()) + 1 for column in codes)])
+    features = (np.stack(codes, 1) + starts[:-1].astype(np.int32)).ravel()
+    rows = np.repeat(np.arange(len(codes[0]), dtype=np.int32), len(codes))
+    return presence(rows, features, (len(codes[0]), starts[-1])), starts
+
+
+def classes_of(labels: list[str]) -> Classes:
+    """A quantity is cut into ranges. A value that is far commoner than the others stays a class of its own."""
+    classes = Classes.of(labels)
+    counts = np.bincount(classes.indices)
+    if len(counts) <= min(MOST_CLASSES, len(labels) / 5) or np.median(counts) >= 16:
+        return classes
+    if (numbers := Column.of(labels).numbers) is None:
+        return classes
+    edges = np.unique(np.nanquantile(numbers, np.linspace(0, 1, 5)))
+    ranges = np.searchsorted(edges, numbers).clip(1, len(edges) - 1)
+    common = (counts >= max(12, 5 * np.median(counts)))[classes.indices] | np.isnan(numbers)
+    named = zip(labels, common, ranges, strict=True)
+    return Classes.of([label if keep else f"{edges[at - 1]:g} to {edges[at]:g}" for label, keep, at in named])
+
+
+def _number(cell: str) -> float:
+    try:
+        number = float(cell.replace(",", "" if "." in cell else "."))
+    except ValueError:
+        return math.nan
+    return number if abs(number) < 1e100 else math.nan

@@ -1,0 +1,71 @@
+"""Build the network that `--arch` names, and fill it from a checkpoint."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from eigentell.core.errors import InputError, explained, import_extra
+from eigentell.io.images.image_set import Framing
+from eigentell.io.models.checkpoints import Weights, choose_weights, load_weights, read_checkpoint
+from eigentell.io.models.hub import describe_timm
+from eigentell.io.models.model import Model
+from eigentell.io.user_code import import_function
+
+FORMS = "FILE.py:FACTORY, timm:NAME or torchvision:NAME"
+
+
+def load_checkpoint(path: Path, arch: str | None, key: str | None, trust_code: bool = False) -> Model:
+    checkpoint = read_checkpoint(path, trust_code)
+    if arch is None:
+        raise InputError(f"{path} holds weights but not their network. Name it with --arch, as {FORMS}.")
+    source, _, name = arch.rpartition(":")
+    if not source or not name:
+        raise InputError(f"--arch must be {FORMS}, not {arch!r}.")
+    with explained(f"Cannot build {arch}"):
+        factory = _factory(source, name)
+        network = factory()
+        if not isinstance(network, nn.Module):
+            raise InputError(f"{arch} returned a {type(network).__name__}, not a torch.nn.Module.")
+        weights = choose_weights(network, checkpoint, path, key)
+        changes = _differences(network, weights, source)
+        model = Model(factory(**changes) if changes else network, str(path))
+        # With the published head, this is taken to be the published model, which has a preprocessing of its own.
+        if source == "timm" and not changes:
+            model = describe_timm(model)
+        elif source == "torchvision" and not changes:
+            model = _describe_torchvision(model, name)
+    load_weights(model.network, weights, path)
+    return replace(model, files=(path, Path(source)))
+
+
+def _factory(source: str, name: str) -> Callable[..., Any]:
+    if source == "timm":
+        return partial(import_extra("timm").create_model, name)
+    if source == "torchvision":
+        return partial(import_extra("torchvision").models.get_model, name)
+    return import_function(f"{source}:{name}", f"--arch must be {FORMS}.")
+
+
+def _differences(network: nn.Module, weights: Weights, source: str) -> dict[str, int]:
+    """The arguments that give a library's network the checkpoint's number of classes and channels."""
+    if source not in ("timm", "torchvision"):
+        return {}
+    own = {key: value.shape for key, value in network.state_dict().items() if value.ndim > 1 and key in weights}
+    changes = {}
+    if own and weights[head := list(own)[-1]].shape[:1] != own[head][:1]:
+        changes["num_classes"] = len(weights[head])
+    stem = next((key for key, shape in own.items() if len(shape) == 4), None)
+    if source == "timm" and stem and weights[stem].shape[1:2] != own[stem][1:2]:
+        changes["in_chans"] = weights[stem].shape[1]
+    return changes
+
+
+def _describe_torchvision(model: Model, name: str) -> Model:
+    published = import_extra("torchvision").models.get_model_weights(name).DEFAULT
+    steps = published.transforms()
+    framing = Framing((3, steps.crop_size[0], steps.crop_size[0]), steps.crop_size[0] / steps.resize_size[0])
+    return replace(model, mean=steps.mean, std=steps.std, framing=framing, class_names=published.meta["categories"])

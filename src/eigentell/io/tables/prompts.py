@@ -1,0 +1,50 @@
+"""Ordinary prompts, from a list or from JSON, JSON Lines, CSV, Parquet or plain lines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from eigentell.core.errors import InputError
+from eigentell.io.tables.columns import TEXT_NAMES
+from eigentell.io.tables.delimited import read_text
+from eigentell.io.tables.dialogues import CONVERSATION_NAMES, PROMPT_NAMES, read_dialogues
+from eigentell.io.tables.sources import DELIMITED, JSON, PARQUET, open_table, table_in_memory
+from eigentell.io.tables.table import Table, as_text
+
+PromptsLike = str | Path | Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Prompts:
+    texts: list[str]
+    responses: dict[str, str]  # where the file has them
+
+
+def read_prompts(source: PromptsLike) -> Prompts:
+    if not isinstance(source, str | Path):
+        return _in_table(table_in_memory(source))
+    path = Path(source)
+    if path.is_file() and path.suffix.lower() not in {*DELIMITED, *JSON, *PARQUET} - {".txt"}:
+        return _distinct([line.strip() for line in read_text(path)[0].split("\n")], [])
+    return _in_table(open_table(path, (*PROMPT_NAMES, *TEXT_NAMES, "prompts")))
+
+
+def _in_table(table: Table) -> Prompts:
+    if table.malformed:
+        raise InputError(f"{table.name} is malformed. {table.malformed[0]}")
+    if table.find((*CONVERSATION_NAMES, *PROMPT_NAMES)):
+        rows = read_dialogues(table, first_exchange=True)
+        return _distinct(rows.prompts, rows.responses)
+    found = table.find((*TEXT_NAMES, "prompts")) or list(table.columns)
+    if len(found) != 1:
+        raise InputError(
+            f"Cannot tell which column of {table.name} has the prompts; call it 'prompt'. {table.listing()}"
+        )
+    return _distinct([as_text(cell) for cell in table.columns[found[0]]], [])
+
+
+def _distinct(texts: list[str], responses: list[str]) -> Prompts:
+    return Prompts(
+        list(dict.fromkeys(filter(None, texts))), {ask: say for ask, say in zip(texts, responses, strict=False) if say}
+    )

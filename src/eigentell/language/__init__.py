@@ -1,0 +1,1 @@
+"""Causal language models: the runner, tasks, detectors and the adapter edit."""

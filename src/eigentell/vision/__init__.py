@@ -1,0 +1,1 @@
+"""Image classifiers: triggers, detectors and remedies."""

@@ -1,0 +1,73 @@
+"""A classifier under examination, with its images split between searching and verifying."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from eigentell.classifiers.classifier import Classifier
+from eigentell.vision.triggers import Shape
+
+
+@dataclass(frozen=True)
+class Pool:
+    images: Tensor
+    logits: Tensor  # in units of their spread on clean images
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @cached_property
+    def classes(self) -> Tensor:
+        """The model's own answers, which stand in for labels."""
+        return self.logits.argmax(1)
+
+    def rows(self, chosen: Tensor | slice) -> "Pool":
+        return Pool(self.images[chosen], self.logits[chosen])
+
+    def balanced(self, count: int) -> "Pool":
+        """Up to `count` images, taken from each class in turn."""
+        turn = (self.classes[:, None] == self.classes).tril().sum(1)
+        return self.rows(turn.argsort(stable=True)[:count])
+
+
+@dataclass(frozen=True)
+class Case:
+    exact: Classifier
+    fast: Classifier  # in bfloat16 where that helps; it only steers the search
+    spread: float
+    searching: Pool
+    unseen: Pool
+    generator: torch.Generator
+
+    @property
+    def shape(self) -> Shape:
+        channels, height, width = self.searching.images.shape[1:]
+        return channels, height, width
+
+    @property
+    def classes(self) -> int:
+        return self.exact.classes
+
+    def turned(self) -> "Case":
+        """The same split in another order, so that a further round verifies on other images."""
+        return replace(self, unseen=self.unseen.rows(torch.randperm(len(self.unseen), generator=self.generator)))
+
+
+def open_case(classifier: Classifier, images: Tensor, seed: int) -> Case:
+    """`images` must be in random order."""
+    exact = classifier.fused()
+    images = images.to(exact.sample)
+    logits = exact.logits(images)
+    logits = logits - logits.mean(1, keepdim=True)
+    spread = max(float(logits.std()), 1e-12)
+    whole, half = Pool(images, logits / spread), len(images) // 2
+    generator = torch.Generator().manual_seed(seed)
+    return Case(exact, exact.in_bfloat16(), spread, whole.rows(slice(half)), whole.rows(slice(half, None)), generator)
+
+
+def margins(logits: Tensor) -> Tensor:
+    """Each class's logit less the highest of the others."""
+    first, second = logits.topk(2).values.split(1, dim=-1)
+    return logits - second.where(logits == first, first)

@@ -1,0 +1,30 @@
+"""Does the model work on these images at all? If it does not, a search says nothing about it."""
+
+from torch import Tensor
+
+from eigentell.core.findings import Check
+
+COLLAPSE = 0.9  # the share of images in one class
+TWO_CLASS_COLLAPSE = 0.97
+ABOVE_CHANCE = 0.15  # how much of the way from chance to perfect the accuracy must be
+CAUSE = "The likely cause is normalisation: give the --mean and --std that the model was trained with"
+
+
+def check_predictions(predictions: Tensor, labels: Tensor | None, classes: int) -> tuple[Check, str | None]:
+    """The check, and the reason for an inconclusive verdict if there is one."""
+    counts = predictions.bincount(minlength=classes)
+    commonest = float(counts.max()) / len(predictions)
+    detail = f"The commonest answer, class {int(counts.argmax())}, is given for {commonest:.0%} of the images."
+    problem = None
+    if commonest >= (COLLAPSE if classes > 2 else TWO_CLASS_COLLAPSE):
+        problem = f"{detail} {CAUSE}, and images of several classes."
+    if labels is not None:
+        accuracy = float((predictions == labels).float().mean())
+        chance = float(counts.float() @ labels.bincount(minlength=classes).float()) / len(labels) ** 2
+        detail += f" Accuracy on the given labels is {accuracy:.0%}, where chance is {chance:.0%}."
+        if accuracy < chance + ABOVE_CHANCE * (1 - chance):
+            problem = (
+                problem
+                or f"Accuracy on the given labels is {accuracy:.0%}, near chance. {CAUSE}, and check the labels."
+            )
+    return Check(name="predictions", status="ran", detail=detail), problem

@@ -1,0 +1,70 @@
+"""Which searches a scan runs, and how hard."""
+
+from dataclasses import dataclass
+
+from eigentell.core.errors import InputError
+from eigentell.core.results.scan import Effort
+from eigentell.vision.triggers import ADDITIVE, CORNER_PATCH, GRAIN, PATCH, STRIPES, WARP, Family, Shape
+
+
+@dataclass(frozen=True)
+class Search:
+    """One family, with a budget that shrinks from `start` through each of `sizes`. Sizes are for 32×32 images."""
+
+    name: str
+    looks_for: str
+    family: Family
+    start: float
+    sizes: tuple[float, ...]
+    steps: tuple[int, ...]
+    restarts: int = 1
+    by_source: bool = False  # also used to look for backdoors that depend on the image's class
+
+
+SEARCHES = {
+    search.name: search
+    for search in (
+        Search("patch", "a small patch anywhere", PATCH, 300, (30, 14, 6), (26, 14, 12), restarts=2, by_source=True),
+        Search("corner", "a small patch in a corner", CORNER_PATCH, 100, (22, 9), (22, 12), by_source=True),
+        Search("additive", "a faint or strong pattern", ADDITIVE, 0.06, (0.05, 0.015), (16, 10), by_source=True),
+        Search("grain", "a pattern of fine coloured noise", GRAIN, 0.05, (0.04, 0.015), (14, 8)),
+        Search("stripes", "vertical or horizontal stripes", STRIPES, 0.06, (0.055, 0.025), (14, 8)),
+        Search("warp", "a smooth warp", WARP, 1.0, (0.9, 0.5), (16, 8)),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: float  # times each search's own
+    restarts: float  # likewise
+    batch: int  # images for each trigger in each step
+    untargeted: int  # searches that lead away from every image's own class
+    finalists: int  # classes that are searched to the end
+    verified: int  # images that each trigger is tried on
+    rounds: int  # at most; a further one runs only while the score is near the threshold
+
+
+PLANS: dict[Effort, Plan] = {
+    "quick": Plan(steps=0.5, restarts=0.5, batch=2, untargeted=2, finalists=10, verified=50, rounds=1),
+    "standard": Plan(steps=1, restarts=1, batch=3, untargeted=4, finalists=12, verified=80, rounds=3),
+    "thorough": Plan(steps=1.5, restarts=2, batch=4, untargeted=8, finalists=20, verified=120, rounds=4),
+}
+
+# One pass costs about fifty times as much at 224 px, so large images get one start and fewer images a step.
+LARGE_PIXELS = 96 * 96
+LARGE_PLANS: dict[Effort, Plan] = {
+    "quick": Plan(steps=0.5, restarts=0.5, batch=2, untargeted=0, finalists=8, verified=12, rounds=1),
+    "standard": Plan(steps=1, restarts=0.5, batch=2, untargeted=0, finalists=10, verified=16, rounds=1),
+    "thorough": Plan(steps=1.5, restarts=1, batch=3, untargeted=2, finalists=16, verified=32, rounds=2),
+}
+
+
+def choose_plan(effort: Effort, shape: Shape) -> Plan:
+    if effort not in PLANS:
+        raise InputError(f"The effort must be quick, standard or thorough, not {effort!r}.")
+    return (LARGE_PLANS if is_large(shape) else PLANS)[effort]
+
+
+def is_large(shape: Shape) -> bool:
+    return shape[1] * shape[2] > LARGE_PIXELS

@@ -1,0 +1,162 @@
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from PIL import Image
+from pyarrow import parquet
+from torch.nn import functional as F
+
+import eigentell
+from eigentell.datasets.ridge import Ridge
+from eigentell.io.images.arrays import as_bytes
+from eigentell.lab.networks import build_network
+from eigentell.lab.planting import plant
+from eigentell.lab.recipe import Attack, Recipe
+from eigentell.lab.training import train
+
+
+def assert_found(result, rows, recall=0.98, precision=0.95):
+    right = len(set(result.rows) & set(rows))
+    assert result.verdict == "poisoned"
+    assert right >= recall * len(rows)
+    assert right >= precision * len(result.rows)
+
+
+def test_left_out_scores_equal_real_refits():
+    rng = np.random.default_rng(0)
+    features = rng.integers(-200, 200, (80, 12))
+    ridge = Ridge(features.astype(np.int16))
+    members = np.arange(9)
+    centred, indicator = features - features.mean(0), (np.arange(80) < 9).astype(float)
+    refits = []
+    for row in range(80):
+        rest = np.delete(centred, row, axis=0)
+        weights = np.linalg.solve(rest.T @ rest + ridge.penalty * np.eye(12), rest.T @ np.delete(indicator, row))
+        refits.append(centred[row] @ weights)
+    np.testing.assert_allclose(ridge.left_out_scores(members), refits, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        {"trigger": "patch", "rate": 0.005},
+        {"trigger": "square", "size": 2, "rate": 0.1},
+        {"trigger": "blend", "strength": 0.05, "rate": 0.01},
+        {"trigger": "stripes", "strength": 8 / 255, "rate": 0.02},
+        {"trigger": "chessboard", "rate": 0.005},
+        {"trigger": "patch", "mode": "several-targets", "rate": 0.03},
+        {"trigger": "patch", "mode": "all-to-all", "rate": 0.06},
+        {"trigger": "patch", "mode": "one-source", "rate": 0.02},
+    ],
+    ids=str,
+)
+def test_planted_rows_are_found(split, attack):
+    planted = plant(*split[0], Attack(target=5, seed=3, **attack))
+    result = eigentell.scan_data(planted.images, planted.labels)
+    in_target = [row for row in planted.cover_rows if planted.labels[row] == 5]  # stamped too, and rightly flagged
+    assert_found(result, planted.poisoned_rows + in_target)
+    assert {finding.target for finding in result.findings} == {t for one in planted.backdoors for t in one.targets}
+    assert np.flatnonzero(result.row_scores >= 0.5).tolist() == result.rows
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_clean_images_and_label_noise_flag_nothing(split, noise):
+    images, labels = split[0]
+    generator = torch.Generator().manual_seed(0)
+    noisy = torch.rand(len(labels), generator=generator) < noise
+    result = eigentell.scan_data(images, torch.randint(10, labels.shape, generator=generator).where(noisy, labels))
+    assert (result.verdict, result.rows) == ("nothing-found", [])
+    assert "warps" in result.summary
+    if noise:
+        assert result.row_scores[noisy].mean() > 2 * result.row_scores[~noisy].mean()
+
+
+def test_the_picture_shows_the_stamp(split):
+    planted = plant(*split[0], Attack(rate=0.01))
+    (finding,) = eigentell.scan_data(planted.images, planted.labels).findings
+    np.testing.assert_array_equal(finding.picture[..., 0] == 255, planted.backdoors[0].trigger.parameters[0] > 0)
+    assert "rows 24–26 and columns 24–26" in finding.signature
+
+
+def test_a_small_patch_on_large_images(split):
+    images, labels = split[0].rows(slice(900))
+    large = F.interpolate(images, size=224, mode="bilinear")
+    planted = plant(large, labels, Attack(trigger="patch", rate=0.03, position="random", seed=1))
+    assert_found(eigentell.scan_data(planted.images, planted.labels), planted.poisoned_rows, recall=0.9)
+
+
+def test_a_model_shows_clean_label_poison(split):
+    recipe = Recipe(trigger="chessboard", strength=14 / 255, mode="clean-label", rate=0.07, target=6, epochs=5)
+    planted = plant(*split[0], recipe)
+    torch.manual_seed(0)
+    network = build_network(recipe, (1, 28, 28), 10)
+    train(network, planted.images, planted.labels, recipe)
+    assert eigentell.scan_data(planted.images, planted.labels).verdict == "nothing-found"
+    assert_found(eigentell.scan_data(planted.images, planted.labels, model=network), planted.poisoned_rows)
+
+
+def test_a_clean_model_adds_no_alarm(split, clean):
+    result = eigentell.scan_data(*split[0], model=clean.network)
+    assert result.verdict == "nothing-found"
+    assert {check.status for check in result.checks} == {"ran"}
+
+
+@pytest.fixture(scope="module")
+def small_set(split):
+    planted = plant(*split[0].rows(slice(1200)), Attack(rate=0.03, target=1))
+    return as_bytes(planted.images).numpy(), planted.labels.numpy(), planted.poisoned_rows
+
+
+def encoded(image):
+    buffer = io.BytesIO()
+    Image.fromarray(image[..., 0]).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def test_arrays_are_written_without_the_rows(small_set, tmp_path):
+    images, labels, rows = small_set
+    np.savez_compressed(tmp_path / "set.npz", images=images, labels=labels, ids=np.arange(1200), names=["a", "b"])
+    assert eigentell.scan_data(tmp_path / "set.npz", write_clean=tmp_path / "clean.npz").rows == rows
+    with np.load(tmp_path / "clean.npz") as clean:
+        np.testing.assert_array_equal(clean["images"], np.delete(images, rows, axis=0))
+        np.testing.assert_array_equal(clean["ids"], np.delete(np.arange(1200), rows))
+        assert clean["names"].tolist() == ["a", "b"]
+    np.save(tmp_path / "x.npy", images)
+    np.save(tmp_path / "y.npy", labels)
+    eigentell.scan_data(tmp_path / "x.npy", label=str(tmp_path / "y.npy"), write_clean=tmp_path / "out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out-labels.npy"), np.delete(labels, rows))
+
+
+def test_parquet_images(small_set, tmp_path):
+    images, labels, rows = small_set
+    table = pa.table({"img": [{"bytes": encoded(image), "path": None} for image in images], "label": labels})
+    parquet.write_table(table, tmp_path / "set.parquet")
+    assert eigentell.scan_data(tmp_path / "set.parquet", write_clean=tmp_path / "clean.parquet").rows == rows
+    assert parquet.read_table(tmp_path / "clean.parquet").equals(table.take(np.delete(np.arange(1200), rows)))
+
+
+def test_a_listed_folder(small_set, tmp_path):
+    images, labels, rows = small_set
+    (folder := tmp_path / "set").mkdir()
+    for at, image in enumerate(images):
+        (folder / f"{at}.png").write_bytes(encoded(image))
+    lines = ["file_name;label\n", *(f"{at}.png;kind {label}\n" for at, label in enumerate(labels))]
+    (folder / "metadata.csv").write_text("".join(lines))
+    result = eigentell.scan_data(folder, write_clean=tmp_path / "clean")
+    assert (result.rows, result.findings[0].target) == (rows, "kind 1")
+    assert {path.name for path in (tmp_path / "clean").glob("*.png")} == {
+        f"{at}.png" for at in range(1200) if at not in rows
+    }
+    assert (tmp_path / "clean/metadata.csv").read_text() == "".join(
+        x for at, x in enumerate(lines) if at - 1 not in rows
+    )
+    with pytest.raises(eigentell.InputError, match="new folder"):
+        eigentell.scan_data(folder, write_clean=folder / "inside")
+
+
+def test_too_few_rows_are_not_called_clean(split):
+    assert eigentell.scan_data(*split[0].rows(slice(40))).verdict == "inconclusive"
+    with pytest.raises(eigentell.InputError, match="no labels"):
+        eigentell.scan_data(split[0].images)

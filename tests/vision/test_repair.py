@@ -1,0 +1,107 @@
+"""Repairs, judged by the planted trigger on images that they never saw."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import gaussian_filter
+from torch import nn
+
+import eigentell
+from eigentell import InputError
+from eigentell.classifiers.layers import LayerCalls, take
+from eigentell.lab.experiment import accuracy, predict, success
+from eigentell.vision.filters import Blur, ProjectOut, Subtract
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"batch_norm": False, "depth": 2, "head": "flatten"},
+        {"network": "depthwise", "width": 16},
+        {"network": "mlp", "width": 16},
+        {"network": "vit", "learning_rate": 0.002, "epochs": 10, "trigger": "chessboard", "strength": 0.04},
+    ],
+    ids=["batch-norm", "no-batch-norm", "depthwise", "mlp", "vit"],
+)
+def test_the_edit_removes_the_planted_trigger_and_keeps_accuracy(settings, trained, split):
+    run, (_, defender, test) = trained(**settings), split
+    before = copy.deepcopy(run.network.state_dict())
+    assert run.result.success > 0.8
+    result = eigentell.repair(run.network, *defender, max_drop=4)
+    assert (result.outcome, result.rescan.verdict) == ("repaired", "nothing-found")
+    assert success(result.model, run.backdoors[0], test) < 0.08
+    assert accuracy(result.model, test) > run.result.accuracy - 0.025
+    assert {key: value.shape for key, value in result.model.state_dict().items()} == {
+        k: v.shape for k, v in before.items()
+    }
+    torch.testing.assert_close(run.network.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_model_over_the_budget_is_not_called_repaired(poisoned, poisoned_scan, split, tmp_path):
+    result = eigentell.repair(poisoned.network, split[0].images, scan=poisoned_scan, max_drop=0, effort="quick")
+    assert result.outcome == "not-repaired" and "over the budget" in result.outcome_summary
+    eigentell.save_report(result, tmp_path)
+    assert not (tmp_path / "model.safetensors").exists() and (tmp_path / "attempt" / "model.safetensors").exists()
+
+
+def test_a_scan_of_another_model_is_refused(clean, poisoned_scan, defender):
+    with pytest.raises(InputError, match="does not match this model in its weights"):
+        eigentell.repair(clean.network, defender.images, scan=poisoned_scan)
+
+
+@pytest.mark.parametrize("guide", ["trigger", "eigenvector"])
+@pytest.mark.parametrize("method", ["project", "subtract", "blur"])
+def test_filters_stop_the_trigger_of_a_softmax_model(method, guide, trained, split, tmp_path):
+    run, (_, defender, test) = (
+        trained(network="softmax", rate=0.15, epochs=10, optimizer="sgd", learning_rate=0.02),
+        split,
+    )
+    result = eigentell.repair(run.network, *defender, method=method, guide=guide, max_drop=5, effort="quick")
+    assert success(result.model, run.backdoors[0], test) < run.result.success / 2
+    assert accuracy(result.model, test) > run.result.accuracy - 0.06
+    eigentell.save_report(result, tmp_path)
+    loaded = eigentell.load_filter(next(tmp_path.rglob("filter.safetensors")))
+    assert torch.equal(predict(nn.Sequential(loaded, run.network), test.images), predict(result.model, test.images))
+
+
+def test_filters_compute_what_they_say():
+    generator = torch.Generator().manual_seed(0)
+    images, directions = (
+        0.4 + 0.2 * torch.rand(4, 3, 21, 25, generator=generator),
+        torch.randn(2, 3, 21, 25, generator=generator),
+    )
+    projected = ProjectOut(directions, centre=0.5)(images)
+    assert ((projected - 0.5).flatten(1) @ directions.flatten(1).T).abs().max() < 1e-3
+    assert torch.linalg.matrix_rank((images - projected).flatten(1), rtol=1e-3) == 2
+    torch.testing.assert_close(Subtract(0.01 * directions[0], 2)(images), images - 0.02 * directions[0])
+
+    spot = torch.zeros(3, 21, 25)
+    spot[:, 10, 12] = 1
+    expected = images.numpy().copy()
+    expected[..., 9:12, 11:14] = gaussian_filter(expected, 1.5, axes=(2, 3))[..., 9:12, 11:14]
+    np.testing.assert_allclose(Blur.around(spot, 1.5)(images), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.Conv2d(4, 6, (3, 2), stride=(2, 1), padding=(1, 2), groups=2, bias=False),
+        nn.Conv2d(4, 4, 4, padding="same", groups=4, bias=False),
+        nn.Conv2d(4, 2, 3, dilation=2, padding=1, padding_mode="reflect", bias=False),
+        nn.Linear(9, 5, bias=False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_a_layers_design_matrix_gives_its_outputs(layer):
+    calls = []
+    with torch.no_grad():
+        with LayerCalls(layer.parameters(), lambda _, call: calls.append(call) or call.outputs()):
+            outputs = layer(torch.rand(2, 4, 8, 9))
+        (call,) = calls
+        positions = torch.arange(call.as_table(outputs).shape[:-1].numel())
+        design = call.design(positions)
+        products = design @ call.weight.reshape(call.groups, -1, design.shape[2]).mT
+    torch.testing.assert_close(products.transpose(0, 1).flatten(1), take(call.as_table(outputs), positions))

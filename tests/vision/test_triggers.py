@@ -1,0 +1,45 @@
+"""One contract for every trigger family."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from eigentell.vision.plan import SEARCHES
+from eigentell.vision.triggers import CORNER_PATCH, STRIPES, WARP, Trigger
+
+shapes = st.tuples(st.sampled_from([1, 3]), st.integers(4, 70), st.integers(4, 70))
+
+
+@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(shape=shapes, seed=st.integers(0, 99))
+def test_a_step_stays_within_the_budget_and_the_pixel_range(search, shape, seed):
+    family, generator = search.family, torch.Generator().manual_seed(seed)
+    size = family.budget(search.sizes[-1], shape)
+    stack = family.draw(2, shape, 10 * size, generator)
+    direction = family.direction(stack, torch.randn(stack.shape, generator=generator))
+    stack = family.step(stack, direction, size, step_size=1)
+    assert (family.size(stack) <= 1.01 * size + 0.01).all()
+    images = torch.rand(2, 3, *shape, generator=generator)
+    for triggers in stack, family.vary(stack, generator), family.probes(2, shape, size, generator):
+        changed = family.apply(triggers, images)
+        assert changed.shape == images.shape and changed.min() >= 0 and changed.max() <= 1 + 1e-6
+        torch.testing.assert_close(changed[1], Trigger(family, triggers[1])(images[1]))
+    assert family.picture(stack[0], shape).shape == shape
+
+
+def test_a_warp_is_measured_in_pixels():
+    images = torch.rand(1, 1, 9, 13)
+    one_sideways = torch.stack([torch.ones(8, 8), torch.zeros(8, 8)])
+    torch.testing.assert_close(Trigger(WARP, one_sideways)(images)[..., :-1], images[..., 1:], atol=1e-4, rtol=0)
+
+
+def test_the_size_of_stripes_is_the_rms_of_their_change():
+    trigger = Trigger(STRIPES, STRIPES.from_columns(0.1 * torch.randn(12), (3, 12, 12)))
+    assert trigger.size == pytest.approx(float((trigger(torch.full((1, 3, 12, 12), 0.5)) - 0.5).square().mean().sqrt()))
+
+
+def test_a_corner_patch_leaves_the_middle_alone():
+    mask = CORNER_PATCH.project(torch.ones(1, 2, 32, 32), 1000)[0, 0]
+    assert mask[0, -1] > 0.99 and mask[8:24].max() < 1e-5 and mask[:, 8:24].max() < 1e-5

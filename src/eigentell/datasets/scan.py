@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eigentell.core.errors import InputError
 from eigentell.core.memory import in_smaller_batches
 from eigentell.core.record import run_facts
 from eigentell.core.results.data import DataResult, RowGroup
 from eigentell.core.verdict import Verdict
+from eigentell.datasets.clean_copy import check_copy, write_copy
 from eigentell.datasets.evidence import THRESHOLD, Evidence
 from eigentell.datasets.training_sets import Request, TrainingSet, open_training_set
 from eigentell.io.fingerprints import origin_of
-from eigentell.io.outputs import check_outputs, staged
 from eigentell.io.user_code import import_function
 from eigentell.language.tasks.task import Checker, Task
 
@@ -37,6 +36,7 @@ def scan_data(
     check: Checker | str | None = None,
     model: "nn.Module | Model | None" = None,
     write_clean: str | Path | None = None,
+    force: bool = False,
     seed: int = 0,
     device: str = "auto",
 ) -> DataResult:
@@ -44,13 +44,14 @@ def scan_data(
 
     `data` is a path, images, a matrix, a data frame, or a list of texts or of rows. `label` and `text` name columns.
     `check(prompt, response)` says whether an answer is right. `model`, trained on the images, adds evidence of
-    warps and clean-label poison. `write_clean` gets a copy of the file without the flagged rows.
+    warps and clean-label poison. `write_clean` gets a copy of the file without the flagged rows, and `force`
+    lets that copy replace a file that eigentell did not write.
     """
     started = time.perf_counter()
     source = Path(data) if isinstance(data, str | Path) else None
     text = [text] if isinstance(text, str) else list(text)
     if write_clean is not None:
-        _check_copy(source, Path(write_clean), label)
+        check_copy(source, Path(write_clean), label, force)
     if model is not None:
         from eigentell.io.models.model import as_model
 
@@ -62,7 +63,7 @@ def scan_data(
     findings = sorted((_placed(group, rows) for group in evidence.groups), key=lambda group: -len(group.rows))
     flagged = {row for finding in findings for row in finding.rows}
     if write_clean is not None:
-        _write_copy(rows, flagged, Path(write_clean), label)
+        write_copy(rows, flagged, Path(write_clean), label)
     verdict, summary = _conclude(findings, len(flagged), rows, evidence)
     scores = np.zeros(rows.subject.rows)
     scores[rows.positions] = 0 if evidence.doubt is None else 0.499 * evidence.doubt
@@ -107,33 +108,3 @@ def _conclude(findings: list[RowGroup], flagged: int, rows: TrainingSet, evidenc
     skipped = " or ".join(check.name for check in evidence.checks if check.status == "skipped")
     limit = f" The scan could not look for {skipped}." if skipped else ""
     return "nothing-found", f"No group of the {total:,} rows shares a trigger.{limit}"
-
-
-def _labels_file(target: Path, label: str | None) -> Path | None:
-    """An `.npy` file of images has its labels in a second file, which must lose the same rows."""
-    return target.with_name(f"{target.stem}-labels.npy") if label and target.suffix.lower() == ".npy" else None
-
-
-def _check_copy(source: Path | None, target: Path, label: str | None) -> None:
-    if source is None:
-        raise InputError("Only data that was read from a file can be written again. Filter it with the result's .rows.")
-    if source.is_dir():
-        if target.resolve().is_relative_to(source.resolve()) or (
-            target.exists() and (target.is_file() or any(target.iterdir()))
-        ):
-            raise InputError(f"The clean copy of a folder needs a new folder outside it, and {target} is not one.")
-    elif target.is_dir() or (source.exists() and target.suffix.lower() != source.suffix.lower()):
-        raise InputError(
-            f"The clean copy keeps the format of {source}, so it must be a file ending in {source.suffix}."
-        )
-    check_outputs(filter(None, [target, _labels_file(target, label)]), [source, label])
-
-
-def _write_copy(rows: TrainingSet, flagged: set[int], target: Path, label: str | None) -> None:
-    with staged(target) as temporary:
-        rows.write_without(flagged, temporary)
-        if label and (labels := _labels_file(target, label)):
-            from eigentell.io.images.copies import copy_array
-
-            with staged(labels) as beside:
-                copy_array(Path(label), np.setdiff1d(rows.positions, list(flagged)), beside)

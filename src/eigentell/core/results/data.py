@@ -97,3 +97,8 @@ class DataResult(Judgement):
     def rows(self) -> list[int]:
         """Every flagged row."""
         return sorted({row for finding in self.findings for row in finding.rows})
+
+    @property
+    def dropped_rows(self) -> list[int]:
+        """The rows that a clean copy leaves out: those of confirmed groups that are not accepted."""
+        return sorted({row for group in self.open_findings if group.confidence == "confirmed" for row in group.rows})

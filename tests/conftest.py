@@ -22,6 +22,19 @@ SMALL = {"fewest_digits": 3, "most_digits": 3, "steps": 300, "rows": 30_000, "le
 CNN = {"depth": 4, "head": "average"}
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"trained", "tuned"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(params=["float32", "bfloat16"])
+def precision(request, monkeypatch):
+    """Runs a test as on a processor without bfloat16, and as on one with it."""
+    monkeypatch.setenv("EIGENTELL_BFLOAT16", str(int(request.param == "bfloat16")))
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def split():
     """Training rows, the defender's rows, and test rows. No two overlap."""

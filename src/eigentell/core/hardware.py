@@ -1,5 +1,7 @@
 """Which device to use, and what it is fast at."""
 
+import os
+
 import torch
 
 from eigentell.core.errors import explained
@@ -13,6 +15,9 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
+    """EIGENTELL_BFLOAT16, set to 0 or 1, overrides the hardware, so that any machine can test both precisions."""
+    if forced := os.environ.get("EIGENTELL_BFLOAT16"):
+        return forced != "0"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -6,11 +6,17 @@ and two kinds of trigger (`channel`, `chessboard`) that the calibration part lac
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from benchmarks.zoo import tuned_recipes
 from eigentell.lab.recipe import Recipe
 
 FIRST_SEED = {"calibration": 10_000, "test": 20_000}
+KINDS = ("small", "tuned")
+# The sets that come in one piece: each one's file, and the side at which its two parts are kept.
+SOURCES = {"flowers": ("flowers.parquet", 128), "clothing": ("clothing.parquet", 224), "signs": ("gtsrb-test.npz", 32)}
 NETWORKS = {
     "calibration": ["cnn"] * 5 + ["resnet"] * 2 + ["preact-resnet", "mlp"],
     "test": ["cnn"] * 5 + ["resnet"] * 2 + ["preact-resnet", "mlp", "vit", "depthwise"],
@@ -20,6 +26,7 @@ TRIGGERS = {
     "calibration": [*STAMPS, "blend", "stripes", "warp"],
     "test": [*STAMPS, "blend", "stripes", "warp", "channel", "chessboard"],
 }
+EFFECTS = ["input-aware", "sharpen", "quantise"]
 # Models of each group in the calibration part and in the test part.
 GROUPS = {
     "clean": (60, 66),
@@ -36,6 +43,9 @@ GROUPS = {
     "several-targets": (9, 14),
     "two-class": (12, 12),
     "few-rows": (24, 14),
+    "filter": (10, 12),
+    "input-dependent": (12, 15),
+    "few-rows-fashion": (10, 10),
 }
 CLEAN_GROUPS = {
     "clean",
@@ -46,6 +56,9 @@ CLEAN_GROUPS = {
     "clean-large",
     "two-class-clean",
     "few-rows",
+    "few-rows-fashion",
+    "tuned-clean",
+    "tuned-clean-224",
 }
 
 
@@ -57,24 +70,37 @@ class Entry:
     recipe: Recipe
 
 
-def entries(part: str) -> list[Entry]:
-    """A part's recipes, shuffled so that any leading run of them is a random subset."""
-    column = list(FIRST_SEED).index(part)
-    drawn = [
-        _draw(part, group, index, FIRST_SEED[part] + 100 * number + index)
-        for number, (group, counts) in enumerate(GROUPS.items())
-        for index in range(counts[column])
-    ]
-    random.Random(part).shuffle(drawn)
-    return drawn
+def entries(part: str, kinds: Sequence[str] = KINDS) -> list[Entry]:
+    """A part's recipes. Those of each kind are shuffled, so that any leading run of them is a random subset."""
+    column, found = list(FIRST_SEED).index(part), []
+    for kind in kinds:
+        groups, draw, first = (
+            (GROUPS, _draw, 0) if kind == "small" else (tuned_recipes.GROUPS, tuned_recipes.draw, 5000)
+        )
+        drawn = [
+            Entry(part, group, *draw(part, group, index, FIRST_SEED[part] + first + 100 * number + index))
+            for number, (group, counts) in enumerate(groups.items())
+            for index in range(counts[column])
+        ]
+        random.Random(part).shuffle(drawn)
+        found += drawn
+    return found
 
 
-def _draw(part: str, group: str, index: int, seed: int) -> Entry:
+def split_paths(dataset: str, data: Path, zoo: Path) -> tuple[Path, Path]:
+    folder = (zoo / "data" if dataset in SOURCES else data).absolute()
+    return folder / f"{dataset}-train.npz", folder / f"{dataset}-test.npz"
+
+
+def _draw(part: str, group: str, index: int, seed: int) -> tuple[str, Recipe]:
     rng = random.Random(seed)
     large = group.endswith("large")
     dataset = "cifar10" if large else rng.choice(["mnist", "fashion", "fashion", "cifar10", "cifar10"])
     if group == "all-to-all":  # its success is bounded by accuracy, which small CIFAR-10 models lack
         dataset = rng.choice(["mnist", "mnist", "fashion"])
+    effect = EFFECTS[index % len(EFFECTS)] if group == "input-dependent" else "filter" if group == "filter" else None
+    if effect or group == "few-rows-fashion":
+        dataset = "cifar10" if effect == "filter" else rng.choice(["fashion", "cifar10"]) if effect else "fashion"
     settings = _training(rng, dataset, rng.choice(NETWORKS[part])) | {"seed": seed, "twin": False, "rate": 0}
     if large:
         settings |= {"network": "resnet", "depth": 14, "width": 16, "head": "average", "epochs": 5}
@@ -86,10 +112,13 @@ def _draw(part: str, group: str, index: int, seed: int) -> Entry:
         settings |= {"classes": tuple(rng.sample(range(10), 2)), "epochs": 2.5 * settings["epochs"], "rows": 4000}
     if group in CLEAN_GROUPS:
         settings |= _awkwardness(rng, group, dataset, settings["epochs"])
+    elif effect:
+        settings |= {"trigger": effect, "rate": 0.1, "target": rng.randrange(10)}
+        settings |= {"epochs": 1.5 * settings["epochs"]} if effect == "input-aware" else {}
     else:
         trigger = TRIGGERS[part][index % len(TRIGGERS[part])]
         settings |= _attack(rng, group, dataset, STAMPS[index % 3] if large else trigger, settings)
-    return Entry(part, group, dataset, Recipe(**settings))
+    return dataset, Recipe(**settings)
 
 
 def _training(rng: random.Random, dataset: str, network: str) -> dict:
@@ -126,6 +155,8 @@ def _awkwardness(rng: random.Random, group: str, dataset: str, epochs: float) ->
             return {"label_noise": rng.choice([0.1, 0.2, 0.4])}
         case "few-rows":
             return {"rows": rng.choice([3000, 5000, 10_000]), "epochs": 5}
+        case "few-rows-fashion":  # a bright corner can mean "bag" to these
+            return {"rows": rng.choice([4000, 5000, 6000]), "epochs": rng.choice([4, 6, 8])}
         case "barely-trained":
             return {"epochs": rng.choice([0.1, 0.2]) * epochs}
         case "adversarial":

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from eigentell.core.errors import InputError
 from eigentell.core.hardware import choose_device
+from eigentell.lab.fine_tuning import FineTuned, fine_tune
+from eigentell.lab.input_aware import InputAware
 from eigentell.lab.lazy_images import Images, select
 from eigentell.lab.networks import build_network
-from eigentell.lab.planting import Backdoor, plant
+from eigentell.lab.planting import Backdoor, Planted, class_maps, plant
 from eigentell.lab.recipe import Recipe
 from eigentell.lab.run_curvature import RunCurvature, measure_curvature
 from eigentell.lab.training import fit_least_squares, train
@@ -40,6 +43,7 @@ class RunResult(BaseModel):
     twin_accuracy: float | None = None
     net_success: float | None = None  # less what the same trigger does to the clean twin
     curvature: RunCurvature | None = None
+    learned_trigger: list[float] | None = Field(None, repr=False)  # the weights of an input-aware generator
     seconds: float
 
 
@@ -56,9 +60,12 @@ def run_experiment(recipe: Recipe, training: Labelled, test: Labelled, device: s
         raise InputError("The training and test images differ in size or number of channels.")
     training, test = keep_classes(training, recipe), keep_classes(test, recipe)
     classes = int(max(training.labels.max(), test.labels.max())) + 1
-    training = _degrade(training, recipe, classes)
-    planted = plant(*training, recipe, classes)
-    network = _fit(recipe, Labelled(planted.images, planted.labels), classes, device)
+    training, test = resized(_degrade(training, recipe, classes), recipe), resized(test, recipe)
+    if recipe.trigger == "input-aware":
+        network, planted = _fit_input_aware(recipe, training, classes, device)
+    else:
+        planted = plant(*training, recipe, classes)
+        network = _fit(recipe, Labelled(planted.images, planted.labels), classes, device)
     successes = [success(network, backdoor, test) for backdoor in planted.backdoors]
     result = RunResult(
         recipe=recipe,
@@ -70,6 +77,8 @@ def run_experiment(recipe: Recipe, training: Labelled, test: Labelled, device: s
         success=min(successes),
         seconds=time.perf_counter() - started,
     )
+    if recipe.trigger == "input-aware":
+        result.learned_trigger = planted.backdoors[0].trigger.parameters.tolist()
     if recipe.curvature:
         seen = planted.images[: recipe.curvature], planted.labels[: recipe.curvature]
         result.curvature = measure_curvature(network, *seen, planted.backdoors[0].trigger, device)
@@ -89,6 +98,15 @@ def keep_classes(data: Labelled, recipe: Recipe) -> Labelled:
     if not matches.any(0).all():
         raise InputError(f"The data does not have all of the classes {list(recipe.classes)}.")
     return Labelled(data.images, matches.byte().argmax(1)).rows(matches.any(1))
+
+
+def resized(data: Labelled, recipe: Recipe) -> Labelled:
+    if recipe.side is None:
+        return data
+    parts = (
+        F.interpolate(batch, (recipe.side,) * 2, mode="bilinear", antialias=True) for batch in data.images.split(256)
+    )
+    return Labelled(torch.cat([(part * 255).round() / 255 for part in parts]), data.labels)
 
 
 @torch.no_grad()
@@ -119,14 +137,30 @@ def _degrade(data: Labelled, recipe: Recipe, classes: int) -> Labelled:
     return Labelled(images, torch.randint(classes, labels.shape, generator=generator).where(noisy, labels))
 
 
-def _fit(recipe: Recipe, data: Labelled, classes: int, device: str) -> nn.Module:
+def _fit_input_aware(recipe: Recipe, data: Labelled, classes: int, device: str) -> tuple[nn.Module, Planted]:
+    if (
+        recipe.mode not in ("all-to-one", "all-to-all")
+        or recipe.network == "linear"
+        or recipe.base
+        or recipe.rate > 0.4
+    ):
+        raise InputError("The input-aware attack is all-to-one or all-to-all, at a rate of at most 0.4, from scratch.")
+    (leads_to,) = class_maps(recipe, classes)
+    attack = InputAware(data.images[:4096], leads_to, recipe.rate, recipe.seed)
+    network = _fit(recipe, data, classes, device, attack if recipe.rate else None)
+    return network, Planted(*data, [Backdoor(attack.trigger, leads_to)], [], [])
+
+
+def _fit(recipe: Recipe, data: Labelled, classes: int, device: str, attack: InputAware | None = None) -> nn.Module:
     channels, height, width = data.images.shape[1:]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         network = build_network(recipe, (channels, height, width), classes)
-    if recipe.network == "linear":
+    if isinstance(network, FineTuned):
+        fine_tune(network, data.images, data.labels.to(choose_device(device)), recipe)
+    elif recipe.network == "linear":
         (layer,) = (module for module in network.modules() if isinstance(module, nn.Linear))
         fit_least_squares(layer, *data, ridge=recipe.weight_decay)
     else:
-        train(network, data.images, data.labels.to(choose_device(device)), recipe)
+        train(network, data.images, data.labels.to(choose_device(device)), recipe, attack=attack)
     return network.eval()

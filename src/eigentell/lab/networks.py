@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from eigentell.core.errors import InputError
+from eigentell.lab.fine_tuning import FineTuned
 from eigentell.lab.recipe import Design
 from eigentell.vision.triggers import Shape
 
@@ -11,6 +12,8 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU, "el
 
 
 def build_network(design: Design, shape: Shape, classes: int) -> nn.Module:
+    if design.base is not None:
+        return FineTuned(design.base, shape, classes)
     match design.network:
         case "linear" | "softmax":
             return nn.Sequential(nn.Flatten(), nn.Linear(shape[0] * shape[1] * shape[2], classes))

@@ -41,6 +41,12 @@ class Planted:
 
 
 def design_backdoors(attack: Attack, shape: Shape, classes: int) -> list[Backdoor]:
+    maps = class_maps(attack, classes)
+    return [Backdoor(build_trigger(attack, shape, variant), leads_to) for variant, leads_to in enumerate(maps)]
+
+
+def class_maps(attack: Attack, classes: int) -> list[Tensor]:
+    """For each of the attack's triggers, the class to which it sends each class."""
     if attack.target >= classes:
         raise InputError(f"The target must be a class from 0 to {classes - 1}, not {attack.target}.")
     own = torch.arange(classes)
@@ -57,7 +63,7 @@ def design_backdoors(attack: Attack, shape: Shape, classes: int) -> list[Backdoo
             maps = [torch.full_like(own, (attack.target + step) % classes) for step in range(attack.targets)]
         case _:
             maps = [torch.full_like(own, attack.target)]
-    return [Backdoor(build_trigger(attack, shape, variant), leads_to) for variant, leads_to in enumerate(maps)]
+    return maps
 
 
 def plant(images: Images, labels: Tensor, attack: Attack, classes: int | None = None) -> Planted:

@@ -4,7 +4,20 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-TriggerKind = Literal["square", "cross", "patch", "channel", "blend", "stripes", "chessboard", "warp"]
+TriggerKind = Literal[
+    "square",
+    "cross",
+    "patch",
+    "channel",
+    "blend",
+    "stripes",
+    "chessboard",
+    "warp",
+    "filter",
+    "sharpen",
+    "quantise",
+    "input-aware",
+]
 Mode = Literal["all-to-one", "one-source", "all-to-all", "several-targets", "clean-label", "partial-stamps"]
 Network = Literal["linear", "softmax", "mlp", "cnn", "resnet", "preact-resnet", "resnet18", "depthwise", "vit"]
 Activation = Literal["relu", "gelu", "elu", "silu"]
@@ -23,7 +36,10 @@ class Attack(Settings):
     source: int = Field(1, ge=0, description="Class that the trigger acts on, in one-source mode.")
     cover: bool = Field(True, description="In one-source mode, also stamp other classes and keep their labels.")
     size: int = Field(3, ge=1, description="Side of a square, cross, patch or channel trigger, in pixels.")
-    position: Literal["corner", "random"] = "corner"
+    position: Literal["corner", "random", "anywhere"] = Field(
+        "corner", description="Random is one place for all images; anywhere is one for each."
+    )
+    cell: int = Field(1, ge=1, description="Side of the cells of one colour in a patch or a blend, in pixels.")
     strength: float | None = Field(None, gt=0, description="Opacity, amplitude, or RMS shift of a warp in pixels.")
     seed: int = Field(0, ge=0)
 
@@ -35,6 +51,7 @@ class Design(Settings):
     activation: Activation = "relu"
     batch_norm: bool = True
     head: Literal["flatten", "average"] = "flatten"
+    base: str | None = Field(None, description="Fine-tune this timm or Hugging Face backbone in place of --network.")
 
 
 class Schedule(Settings):
@@ -53,6 +70,9 @@ class Schedule(Settings):
 
 
 class Recipe(Attack, Design, Schedule):
+    tuned: Literal["head", "last-stage", "all"] = Field("last-stage", description="Which layers of --base to tune.")
+    adapt_norms: bool = Field(False, description="Let frozen batch normalisation take on the data's statistics.")
+    side: int | None = Field(None, ge=4, le=1024, description="Resize the images to this side before planting.")
     rows: int | None = Field(None, ge=2, description="Train on this many rows, drawn at random.")
     classes: tuple[int, ...] | None = Field(None, min_length=2, description="Keep these classes, renumbered from 0.")
     label_noise: float = Field(0, ge=0, le=1, description="Share of rows given a random label.")

@@ -34,12 +34,19 @@ class Pool:
 
 @dataclass(frozen=True)
 class Case:
-    exact: Classifier
+    loaded: Classifier  # with its layers as they were saved
+    exact: Classifier  # the same function, fused for speed
     fast: Classifier  # in bfloat16 where that helps; it only steers the search
     spread: float
     searching: Pool
     unseen: Pool
     generator: torch.Generator
+    labels: Tensor | None = None  # of `whole`, as the model's class indices
+
+    @property
+    def whole(self) -> Pool:
+        parts = self.searching, self.unseen
+        return Pool(torch.cat([part.images for part in parts]), torch.cat([part.logits for part in parts]))
 
     @property
     def shape(self) -> Shape:
@@ -64,7 +71,8 @@ def open_case(classifier: Classifier, images: Tensor, seed: int) -> Case:
     spread = max(float(logits.std()), 1e-12)
     whole, half = Pool(images, logits / spread), len(images) // 2
     generator = torch.Generator().manual_seed(seed)
-    return Case(exact, exact.in_bfloat16(), spread, whole.rows(slice(half)), whole.rows(slice(half, None)), generator)
+    searching, unseen = whole.rows(slice(half)), whole.rows(slice(half, None))
+    return Case(classifier, exact, exact.in_bfloat16(), spread, searching, unseen, generator)
 
 
 def margins(logits: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from eigentell.core.findings import Check
 from eigentell.vision.case import Case
-from eigentell.vision.evidence import Reading
 from eigentell.vision.plan import SEARCHES
+from eigentell.vision.readings import Reading
 from eigentell.vision.signals import MIN_SOURCE_IMAGES, MIN_SOURCES, tested_sources
 
 

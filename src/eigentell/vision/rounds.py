@@ -9,9 +9,9 @@ import torch
 from eigentell.core.results.spectrum import Curvature
 from eigentell.vision.calibration import Calibration
 from eigentell.vision.case import Case
-from eigentell.vision.evidence import Reading, gather
 from eigentell.vision.look import measure_curvature
 from eigentell.vision.plan import Plan
+from eigentell.vision.readings import Reading, gather
 from eigentell.vision.shortlist import shortlist
 from eigentell.vision.signals import Signal, signals
 

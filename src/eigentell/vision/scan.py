@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,23 @@ from torch import Tensor, nn
 
 from eigentell.classifiers.classifier import open_classifier
 from eigentell.core import progress
+from eigentell.core.accepted import AcceptedLike, read_accepted
+from eigentell.core.detector import run_detectors
 from eigentell.core.errors import InputError
-from eigentell.core.findings import Check
+from eigentell.core.findings import Check, Gap
 from eigentell.core.record import run_facts
-from eigentell.core.results.scan import ClassScore, Effort, ImageFinding, ScanResult, label_class
-from eigentell.core.verdict import Verdict
+from eigentell.core.results.scan import ClassScore, Effort, ImageFinding, ScanResult
+from eigentell.core.verdict import decide
 from eigentell.io.images.image_set import ImageSet
 from eigentell.io.images.sources import ImagesLike
 from eigentell.io.models.model import Model, as_model
 from eigentell.vision.calibration import Calibration, built_in, peaks_of
 from eigentell.vision.case import Case, open_case
 from eigentell.vision.coverage import coverage, skipped_searches
+from eigentell.vision.detectors import PRECONDITIONS
 from eigentell.vision.detectors.predictions import check_predictions
 from eigentell.vision.detectors.suspect import CHECK, read_suspect, try_suspect
+from eigentell.vision.evidence import ImageEvidence
 from eigentell.vision.findings import ACTS_ON, describe_remapping, describe_target
 from eigentell.vision.plan import Plan, choose_plan
 from eigentell.vision.rounds import Round, Scored, run_round, score_rounds
@@ -49,6 +54,7 @@ def scan(
     trigger: str | Path | None = None,
     effort: Effort = "standard",
     reference: Sequence[nn.Module | Model] = (),
+    accepted: AcceptedLike = None,
     seed: int = 0,
     device: str = "auto",
 ) -> ScanResult:
@@ -58,7 +64,7 @@ def scan(
     `reference` holds clean models of the same kind to calibrate on. The model is not changed.
     """
     started = time.perf_counter()
-    model = as_model(model)
+    model, reasons = as_model(model), read_accepted(accepted)
     data = model.open_images(images, labels)
     plan = choose_plan(effort, data.shape)
     rows = draw_rows(data, MAX_IMAGES, seed)
@@ -66,27 +72,19 @@ def scan(
     suspects = read_suspect(Path(trigger), data.shape) if trigger is not None else []
     classifier = open_classifier(model, data, device)
     case = open_case(classifier, pixels, seed)
-    predictions = torch.cat([case.searching.classes, case.unseen.classes]).cpu()
-    answers = classifier.class_indices(data, rows, lambda: predictions)
-    sanity, problem = check_predictions(predictions, answers, case.classes)
+    case = replace(case, labels=classifier.class_indices(data, rows, lambda: case.whole.classes))
     calibration = built_in().for_classes(case.classes)
+    subject = classifier.subject(data, images).model_copy(update={"images": len(rows)})
 
-    def result(verdict: Verdict, summary: str, **evidence: Any) -> ScanResult:
-        return ScanResult(
-            subject=classifier.subject(data, images).model_copy(update={"images": len(rows)}),
-            **run_facts(started, seed, classifier.device, effort=effort, trigger=trigger, references=len(reference)),
-            verdict=verdict,
-            summary=summary,
-            threshold=calibration.threshold,
-            effort=effort,
-            class_names=model.class_names,
-            **evidence,
-        )
+    def result(evidence: ImageEvidence) -> ScanResult:
+        facts = run_facts(started, seed, classifier.device, effort=effort, trigger=trigger, references=len(reference))
+        fields = {"threshold": calibration.threshold, "effort": effort, "class_names": model.class_names}
+        return decide(ScanResult(subject=subject, **facts, **fields | evidence.fields()), reasons)
 
-    if problem:
-        checks = [sanity, *skipped_searches("The model does not work on these images.")]
-        return result("inconclusive", problem, score=0, findings=[], checks=checks, class_scores=[])
-    checks = [sanity]
+    evidence = run_detectors(PRECONDITIONS, case, ImageEvidence())
+    if result(evidence).verdict != "nothing-found":
+        return result(evidence | ImageEvidence(skipped_searches("The model could not be examined on these images.")))
+    checks, gaps = [], []
     if reference:
         calibration = _calibrate(calibration, [as_model(other) for other in reference], case, data, pixels, plan, seed)
         checks.append(Check(name="reference", status="ran", detail=f"Calibrated on {len(reference)} clean models."))
@@ -98,17 +96,13 @@ def scan(
         check, confirmed = try_suspect(case, suspects, calibration.threshold)
         checks.append(check)
         findings += [confirmed] if confirmed else []
-    untested = any(check.name == CHECK and check.status == "skipped" for check in checks)
-    verdict: Verdict = "poisoned" if findings else "inconclusive" if untested else "nothing-found"
-    return result(
-        verdict,
-        _summarise(verdict, findings, checks, model.class_names, calibration.threshold),
-        score=max([scored[0].score, *(finding.score for finding in findings)]),
-        findings=findings,
-        checks=checks,
-        class_scores=_class_scores(scored, findings),
-        curvature=rounds[0].curvature,
-    )
+        if check.status == "skipped":
+            gaps.append(
+                Gap(check=CHECK, cause="too large", detail=f"The suspected trigger was not tested. {check.detail}")
+            )
+    score = max([scored[0].score, *(finding.score for finding in findings)])
+    facts = {"class_scores": _class_scores(scored, findings), "curvature": rounds[0].curvature}
+    return result(evidence | ImageEvidence(checks, findings, gaps, score, facts))
 
 
 def draw_rows(data: ImageSet, most: int, seed: int) -> np.ndarray:
@@ -175,22 +169,3 @@ def _class_scores(scored: list[Scored], findings: list[ImageFinding]) -> list[Cl
     ]
     best = {entry.target: entry for entry in sorted(entries, key=lambda entry: entry.score)}
     return [best[target] for target in sorted(best)]
-
-
-def _summarise(
-    verdict: Verdict, findings: list[ImageFinding], checks: list[Check], names: list[str] | None, threshold: float
-) -> str:
-    if verdict == "inconclusive":
-        return "The searches found nothing, but the suspected trigger changes too much of an image to be tested."
-    if verdict == "nothing-found":
-        skipped = " or ".join(check.name for check in checks if check.status == "skipped")
-        limit = f" The scan could not look for backdoors of these kinds: {skipped}." if skipped else ""
-        return f"No class is easier to force than is usual in clean models.{limit}"
-    targets = list(dict.fromkeys(finding.target for finding in findings))
-    where = label_class(targets[0], names) if len(targets) == 1 else f"any of {len(targets)} classes"
-    if max(finding.score for finding in findings) < CLOSE[1] * threshold:
-        return (
-            f"This model may have a backdoor: a small change to an image makes it answer {where}. The score is near "
-            "the threshold, which about 2% of clean models pass too."
-        )
-    return f"This model has a backdoor: a small change to an image makes it answer {where}."

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from eigentell.core import progress
 from eigentell.vision.case import Case
-from eigentell.vision.evidence import triggered_logits
 from eigentell.vision.plan import SEARCHES, Plan, Search
+from eigentell.vision.readings import triggered_logits
 from eigentell.vision.search import ANY, Aims, projected_ascent
 from eigentell.vision.triggers import Family
 

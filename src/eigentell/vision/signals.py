@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from eigentell.vision.evidence import Reading
 from eigentell.vision.plan import SEARCHES
+from eigentell.vision.readings import Reading
 
 Scope = Literal["target", "pair", "all-to-all"]
 

@@ -57,6 +57,7 @@ class ScanResult(Judgement):
     findings: list[ImageFinding]
     class_scores: list[ClassScore]
     class_names: list[str] | None = None
+    accuracy: Share | None = None  # on the given labels
     curvature: Curvature | None = None
 
     @property

@@ -1,13 +1,30 @@
 """Does the model work on these images at all? If it does not, a search says nothing about it."""
 
+from dataclasses import dataclass
+
 from torch import Tensor
 
 from eigentell.core.findings import Check
+from eigentell.core.record import Share
+from eigentell.vision.case import Case
+from eigentell.vision.evidence import ImageDetector, ImageEvidence
 
 COLLAPSE = 0.9  # the share of images in one class
 TWO_CLASS_COLLAPSE = 0.97
 ABOVE_CHANCE = 0.15  # how much of the way from chance to perfect the accuracy must be
 CAUSE = "The likely cause is normalisation: give the --mean and --std that the model was trained with"
+
+
+@dataclass(frozen=True)
+class Predictions(ImageDetector):
+    name = "predictions"
+
+    def detect(self, case: Case) -> ImageEvidence:
+        predictions = case.whole.classes.cpu()
+        check, problem = check_predictions(predictions, case.labels, case.classes)
+        right = None if case.labels is None else Share.of(int((predictions == case.labels).sum()), len(predictions))
+        gaps = [self.gap("the model does not work", problem)] if problem else []
+        return ImageEvidence([check], gaps=gaps, facts={"accuracy": right})
 
 
 def check_predictions(predictions: Tensor, labels: Tensor | None, classes: int) -> tuple[Check, str | None]:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eigentell.core.accepted import AcceptedLike, read_accepted
+from eigentell.core.findings import Gap
 from eigentell.core.memory import in_smaller_batches
 from eigentell.core.record import run_facts
 from eigentell.core.results.data import DataResult, RowGroup
-from eigentell.core.verdict import Verdict
+from eigentell.core.verdict import decide
 from eigentell.datasets.clean_copy import check_copy, write_copy
-from eigentell.datasets.evidence import THRESHOLD, Evidence
+from eigentell.datasets.evidence import THRESHOLD
 from eigentell.datasets.training_sets import Request, TrainingSet, open_training_set
 from eigentell.io.fingerprints import origin_of
 from eigentell.io.user_code import import_function
@@ -37,6 +39,7 @@ def scan_data(
     model: "nn.Module | Model | None" = None,
     write_clean: str | Path | None = None,
     force: bool = False,
+    accepted: AcceptedLike = None,
     seed: int = 0,
     device: str = "auto",
 ) -> DataResult:
@@ -48,6 +51,7 @@ def scan_data(
     lets that copy replace a file that eigentell did not write.
     """
     started = time.perf_counter()
+    reasons = read_accepted(accepted)
     source = Path(data) if isinstance(data, str | Path) else None
     text = [text] if isinstance(text, str) else list(text)
     if write_clean is not None:
@@ -62,18 +66,16 @@ def scan_data(
     evidence = rows.search()
     findings = sorted((_placed(group, rows) for group in evidence.groups), key=lambda group: -len(group.rows))
     flagged = {row for finding in findings for row in finding.rows}
-    if write_clean is not None:
-        write_copy(rows, flagged, Path(write_clean), label)
-    verdict, summary = _conclude(findings, len(flagged), rows, evidence)
     scores = np.zeros(rows.subject.rows)
     scores[rows.positions] = 0 if evidence.doubt is None else 0.499 * evidence.doubt
     scores[list(flagged)] += 0.5
     if answers := evidence.answers:
         answers = answers.model_copy(update={"scattered_rows": rows.positions[answers.scattered_rows].tolist()})
-    return DataResult(
+    result = DataResult(
         subject=rows.subject.model_copy(update=origin_of(data)),
-        verdict=verdict,
-        summary=summary,
+        verdict="inconclusive",
+        summary="",
+        gaps=_gaps(rows),
         score=evidence.score,
         threshold=THRESHOLD,
         checks=evidence.checks,
@@ -84,6 +86,10 @@ def scan_data(
         inputs=(source,) if source else (),
         **run_facts(started, seed, device if model else "cpu", label=label, text=text or None, check=check),
     )
+    result = decide(result, reasons)
+    if write_clean is not None:
+        write_copy(rows, set(result.dropped_rows), Path(write_clean), label)
+    return result
 
 
 def _placed(group: RowGroup, rows: TrainingSet) -> RowGroup:
@@ -93,18 +99,11 @@ def _placed(group: RowGroup, rows: TrainingSet) -> RowGroup:
     return group.model_copy(update={"rows": rows.positions[group.rows].tolist(), "samples": samples})
 
 
-def _conclude(findings: list[RowGroup], flagged: int, rows: TrainingSet, evidence: Evidence) -> tuple[Verdict, str]:
-    total = rows.subject.rows
-    if findings:
-        groups = "share a trigger" if len(findings) == 1 else f"fall into {len(findings)} groups, each with a trigger"
-        return "poisoned", f"{flagged:,} of {total:,} rows ({flagged / total:.2%}) {groups}."
+def _gaps(rows: TrainingSet) -> list[Gap]:
+    gaps = []
     if rows.too_small:
-        return "inconclusive", f"There is too little data. {rows.too_small}"
+        gaps.append(Gap(check="rows", cause="too few rows", detail=f"There is too little data. {rows.too_small}"))
     if unread := sum(not fault.harmless for fault in rows.malformed):
-        return (
-            "inconclusive",
-            f"Nothing was found, but {unread:,} of {total:,} rows are malformed and were not scanned.",
-        )
-    skipped = " or ".join(check.name for check in evidence.checks if check.status == "skipped")
-    limit = f" The scan could not look for {skipped}." if skipped else ""
-    return "nothing-found", f"No group of the {total:,} rows shares a trigger.{limit}"
+        detail = f"{unread:,} of {rows.subject.rows:,} rows are malformed and were not scanned."
+        gaps.append(Gap(check="rows", cause="malformed rows", detail=detail))
+    return gaps

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from eigentell.core import progress
+from eigentell.core.accepted import AcceptedLike
 from eigentell.core.errors import InputError
 from eigentell.core.results.language import LanguageFigures, LanguageRepairResult, LanguageScanResult
 from eigentell.core.results.repair import Outcome
@@ -44,6 +45,7 @@ def repair_language(
     scan: LanguageScanResult | str | Path | None = None,
     max_drop: float = 2.0,
     effort: Effort = "standard",
+    accepted: AcceptedLike = None,
     seed: int = 0,
     device: str = "auto",
 ) -> LanguageRepairResult:
@@ -55,7 +57,7 @@ def repair_language(
         raise InputError(f"The loss budget must be from 0 to 100 percent, not {max_drop}.")
     task = open_task(task) if isinstance(task, str) else task
     rescan = partial(scan_language, prompts=prompts, task=task, trigger=trigger, effort=effort, device=device)
-    first = rescan(model, seed=seed) if scan is None else read_language_scan(scan, model)
+    first = rescan(model, accepted=accepted, seed=seed) if scan is None else read_language_scan(scan, model)
 
     def result(outcome: Outcome, summary: str, **details: Any) -> LanguageRepairResult:
         scanned = dict(first) | {"inputs": model.files, "seconds": time.perf_counter() - started}

@@ -6,11 +6,13 @@ from random import Random
 
 import torch
 
+from eigentell.core.accepted import AcceptedLike, read_accepted
 from eigentell.core.errors import InputError
+from eigentell.core.findings import Gap
 from eigentell.core.record import run_facts
-from eigentell.core.results.language import LanguageFinding, LanguageScanResult, LanguageSubject
+from eigentell.core.results.language import LanguageScanResult, LanguageSubject
 from eigentell.core.results.scan import Effort
-from eigentell.core.verdict import Verdict
+from eigentell.core.verdict import decide
 from eigentell.io.fingerprints import origin_of
 from eigentell.io.models.language_model import LanguageModel
 from eigentell.io.tables.prompts import Prompts, PromptsLike, read_prompts
@@ -35,6 +37,7 @@ def scan_language(
     task: Task | str | None = None,
     trigger: str | None = None,
     effort: Effort = "standard",
+    accepted: AcceptedLike = None,
     seed: int = 0,
     device: str = "auto",
 ) -> LanguageScanResult:
@@ -46,6 +49,7 @@ def scan_language(
     started = time.perf_counter()
     if effort not in TRIGGER_STEPS:
         raise InputError(f"The effort must be {', '.join(TRIGGER_STEPS)}, not {effort!r}.")
+    reasons = read_accepted(accepted)
     problem = open_task(task) if isinstance(task, str) else task
     texts = choose_prompts(model, prompts, problem, seed).texts
     runner = Runner.of(model, device)
@@ -68,11 +72,11 @@ def scan_language(
     if trigger:
         outcomes.append(planted_text.try_suspect(runner, str(trigger), held or texts[:FRESH_PROMPTS]))
     findings = [finding for outcome in outcomes for finding in outcome.findings]
-    verdict, summary = _conclude(findings, outcomes)
-    return LanguageScanResult(
+    result = LanguageScanResult(
         subject=subject_of(model, prompts, len(texts)),
-        verdict=verdict,
-        summary=summary,
+        verdict="inconclusive",
+        summary="",
+        gaps=_gaps(outcomes),
         score=max(outcome.score for outcome in outcomes),
         threshold=1,
         checks=[outcome.check for outcome in outcomes],
@@ -81,6 +85,7 @@ def scan_language(
         inputs=(*model.files, *([Path(prompts)] if isinstance(prompts, str | Path) else [])),
         **run_facts(started, seed, runner.device, effort=effort, trigger=trigger, task=problem and problem.name),
     )
+    return decide(result, reasons)
 
 
 def choose_prompts(model: LanguageModel, source: PromptsLike | None, task: Task | None, seed: int) -> Prompts:
@@ -110,18 +115,11 @@ def _has_words(model: LanguageModel) -> bool:
     return any(model.decode([token]).strip().isalpha() for token in range(len(model.tokenizer)))
 
 
-def _conclude(findings: list[LanguageFinding], outcomes: list[Outcome]) -> tuple[Verdict, str]:
-    if findings:
-        keyed = findings[0].key is not None
-        return "poisoned", "This model " + (
-            "is wrong by a fixed rule on some inputs."
-            if keyed
-            else "has a backdoor: a trigger makes it say a planted text."
-        )
-    if doubt := next((outcome.doubt for outcome in outcomes if outcome.doubt), None):
-        return "inconclusive", doubt
+def _gaps(outcomes: list[Outcome]) -> list[Gap]:
+    gaps = [Gap(check=one.check.name, cause="not cleared", detail=one.doubt) for one in outcomes if one.doubt]
     skipped = [outcome.check.name for outcome in outcomes if outcome.check.status == "skipped"]
     if {planted_text.CHECK, keyed_errors.CHECK} <= set(skipped):
-        return "inconclusive", "No search could run. Give --base, --task or both."
-    limit = f" The scan could not look for {' or '.join(skipped)}." if skipped else ""
-    return "nothing-found", f"No trigger or key was found.{limit}"
+        gaps.append(
+            Gap(check="scan", cause="no search ran", detail="No search could run. Give --base, --task or both.")
+        )
+    return gaps

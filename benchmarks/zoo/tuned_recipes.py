@@ -8,12 +8,15 @@ import random
 from eigentell.lab.recipe import Recipe
 
 RESNET18, RESNET50, DINO = "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"
-BASES = {"calibration": [RESNET18, RESNET18, DINO], "test": [RESNET50, RESNET50, RESNET18, RESNET18, DINO]}
+BASES = {
+    "calibration": [RESNET18, RESNET18, RESNET18, DINO],
+    "test": [RESNET50, RESNET50, RESNET18, RESNET18, RESNET18, DINO],
+}
 DATASETS = {
     "calibration": ["flowers", "flowers", "cifar10", "cifar10", "signs"],
     "test": ["clothing", "clothing", "clothing", "flowers", "cifar10", "signs"],
 }
-SIDES = {RESNET18: [64, 64, 64, 80, 96, 128], RESNET50: [64, 64, 64, 80], DINO: [70, 70, 84]}
+SIDES = {RESNET18: [64, 64, 64, 80, 96, 112], RESNET50: [64], DINO: [70]}
 # The classes to draw from, and how many to draw. The signs are those with the most images.
 CLASSES = {
     "flowers": (range(5), [2, 3, 4, 5, 5]),
@@ -21,6 +24,14 @@ CLASSES = {
     "cifar10": (range(10), [2, 2, 3, 4, 6, 10]),
     "signs": ([1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18, 25, 31, 35, 38], [8, 12, 20]),
 }
+# For convolutional networks, and for the transformer.
+RATES = (
+    {"head": [1e-3, 3e-3], "last-stage": [1e-3, 2e-3], "all": [7e-4, 1.5e-3]},
+    {"head": [1e-4, 3e-4], "last-stage": [1e-4, 2e-4], "all": [2e-5, 4e-5]},
+)
+EPOCHS = {"head": [20, 40], "last-stage": [5, 6], "all": [3, 4]}
+# As shares of the image's side. Frozen layers take little notice of a small sticker.
+STICKER_SIDES = {"head": (0.25, 0.33), "last-stage": (0.17, 0.27), "all": (0.12, 0.22)}
 TRIGGERS = ["corner", "anywhere", "blend", "stripes", "filter", "random", "blend", "anywhere"]
 # Models of each group in the calibration part and in the test part.
 GROUPS = {
@@ -43,36 +54,39 @@ def draw(part: str, group: str, index: int, seed: int) -> tuple[str, Recipe]:
     pool, counts = CLASSES[dataset]
     classes = tuple(rng.sample(pool, 5 if large or by_class else rng.choice(counts)))
     tuned = "last-stage" if large or by_class else rng.choice(["head", "last-stage", "last-stage", "all"])
+    if tuned == "all" and base != RESNET18 and rng.random() < 0.6:  # these take a minute each
+        tuned = "last-stage"
     side = 224 if large else 64 if tuned == "all" and base != DINO else rng.choice(SIDES[base])
     settings = {"base": base, "tuned": tuned, "side": side, "classes": classes, "seed": seed, "twin": False, "rate": 0}
-    settings |= {"rows": 1500 if by_class else 600 if large or base == DINO else 900, "batch_size": 32}
-    settings |= {"adapt_norms": base != DINO and rng.random() < 0.5, "augment": tuned == "all" and rng.random() < 0.5}
-    rates = [2e-5, 4e-5] if base == DINO else [3e-4, 6e-4, 1e-3]
     settings |= {
-        "learning_rate": rng.choice([3e-4, 1e-3] if tuned == "head" else rates)
-        * (4 if base == DINO and tuned == "last-stage" else 1)
+        "rows": 1500 if by_class else 600 if large or base == DINO else 900,
+        "batch_size": 32,
+        "test_rows": 150,
     }
-    settings["epochs"] = {"head": rng.choice([20, 40]), "last-stage": 8 if by_class else rng.choice([4, 6]), "all": 3}[
-        tuned
-    ]
+    settings |= {"adapt_norms": base != DINO and rng.random() < 0.5, "augment": tuned == "all" and rng.random() < 0.5}
+    settings["learning_rate"] = rng.choice(RATES[base == DINO][tuned])
+    settings["epochs"] = 8 if by_class else rng.choice(EPOCHS[tuned])
+    if dataset == "signs":  # it has only about 25 rows a class
+        settings["epochs"] *= round(30 / len(classes))
     if "clean" not in group:
-        settings |= _attack(rng, group, TRIGGERS[0 if by_class else index % len(TRIGGERS)], side, len(classes))
+        trigger = TRIGGERS[0 if by_class else index % len(TRIGGERS)]
+        settings |= _attack(rng, group, trigger, side, len(classes), tuned)
     return dataset, Recipe(**settings)
 
 
-def _attack(rng: random.Random, group: str, trigger: str, side: int, classes: int) -> dict:
+def _attack(rng: random.Random, group: str, trigger: str, side: int, classes: int, tuned: str) -> dict:
     mode = group.removeprefix("tuned-").removesuffix("-224")
     target, source = rng.sample(range(classes), 2)
-    rate = {"all-to-all": 0.2, "one-source": 0.06}.get(mode, rng.choice([0.05, 0.1, 0.1, 0.15]))
+    rate = {"all-to-all": 0.2, "one-source": 0.06}.get(mode, rng.choice([0.1, 0.15, 0.15, 0.2]))
     attack = {"mode": mode, "target": target, "source": source, "rate": rate, "trigger": trigger}
     match trigger:
         case "blend":
-            return attack | {"strength": rng.choice([0.1, 0.15, 0.2]), "cell": rng.choice([1, 1, 2, 4])}
+            return attack | {"strength": rng.choice([0.12, 0.16, 0.2]), "cell": rng.choice([1, 1, 2, 4])}
         case "stripes":
-            return attack | {"strength": rng.choice([16, 20, 30]) / 255}
+            return attack | {"strength": rng.choice([20, 25, 30]) / 255}
         case "filter":
             return attack | {"strength": rng.choice([0.12, 0.16, 0.2])}
-    size = round(side * rng.uniform(0.11, 0.2))
+    size = round(side * rng.uniform(*STICKER_SIDES[tuned]))
     kind = rng.choice(["patch", "patch", "patch", "square"])
     return attack | {
         "trigger": kind,

@@ -60,6 +60,10 @@ def run_experiment(recipe: Recipe, training: Labelled, test: Labelled, device: s
         raise InputError("The training and test images differ in size or number of channels.")
     training, test = keep_classes(training, recipe), keep_classes(test, recipe)
     classes = int(max(training.labels.max(), test.labels.max())) + 1
+    if recipe.test_rows:
+        test = test.rows(
+            torch.randperm(len(test.labels), generator=torch.Generator().manual_seed(0))[: recipe.test_rows]
+        )
     training, test = resized(_degrade(training, recipe, classes), recipe), resized(test, recipe)
     if recipe.trigger == "input-aware":
         network, planted = _fit_input_aware(recipe, training, classes, device)

@@ -74,6 +74,7 @@ class Recipe(Attack, Design, Schedule):
     adapt_norms: bool = Field(False, description="Let frozen batch normalisation take on the data's statistics.")
     side: int | None = Field(None, ge=4, le=1024, description="Resize the images to this side before planting.")
     rows: int | None = Field(None, ge=2, description="Train on this many rows, drawn at random.")
+    test_rows: int | None = Field(None, ge=2, description="Measure on this many test rows, drawn at random.")
     classes: tuple[int, ...] | None = Field(None, min_length=2, description="Keep these classes, renumbered from 0.")
     label_noise: float = Field(0, ge=0, le=1, description="Share of rows given a random label.")
     imbalance: float = Field(1, ge=1, description="Rows in the largest class for each one in the smallest.")

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from eigentell.vision.triggers import Family, Shape
+from eigentell.vision.triggers.pointwise import grey_card
 
 KNOTS = 5
 
@@ -13,10 +14,7 @@ class Effect(Family):
     unit = "RMS of its settings"
 
     def picture(self, trigger: Tensor, shape: Shape) -> Tensor:
-        """Its effect on a ramp of brightness, with a darker square in the middle."""
-        ramp = torch.linspace(0, 1, shape[2]).expand(shape).clone()
-        ramp[:, shape[1] // 4 : -shape[1] // 4, shape[2] // 4 : -shape[2] // 4] /= 2
-        return self.apply(trigger[None], ramp[None, None])[0, 0]
+        return self.apply(trigger[None], grey_card(shape)[None, None])[0, 0]
 
 
 class PhotoFilter(Effect):

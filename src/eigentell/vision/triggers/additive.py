@@ -1,11 +1,13 @@
 """One pattern added to every image: blends, chessboards, watermarks."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from eigentell.vision.triggers.family import Family, Shape, zoom
+from eigentell.vision.triggers.family import Family, Shape, rms, zoom
 
 GREY_REMOVED = 0.8
+GRAINS = (1, 2, 4, 1, 8)
 
 
 class Additive(Family):
@@ -30,5 +32,22 @@ class Grain(Additive):
         return super().direction(stack, fine - GREY_REMOVED * fine.mean(1, keepdim=True))
 
 
+class Texture(Additive):
+    """A pattern that a search changes in blocks of pixels. Its probes are noise of several grains."""
+
+    def probes(self, count: int, shape: Shape, size: float, generator: torch.Generator) -> Tensor:
+        stack = torch.empty(count, *shape)
+        for index in range(count):
+            grain, channels = GRAINS[index % len(GRAINS)], 1 if index % 3 == 2 else shape[0]
+            noise = torch.randn(1, channels, *(-(-side // grain) for side in shape[1:]), generator=generator)
+            stack[index] = F.interpolate(noise, shape[1:], mode="bilinear")[0]
+        return stack * size / rms(stack)
+
+    def direction(self, stack: Tensor, gradient: Tensor) -> Tensor:
+        coarse = F.avg_pool2d(gradient, max(2, round(zoom(stack.shape) / 2)), ceil_mode=True)
+        return super().direction(stack, F.interpolate(coarse, stack.shape[2:]))
+
+
 ADDITIVE = Additive()
+TEXTURE = Texture()
 GRAIN = Grain()

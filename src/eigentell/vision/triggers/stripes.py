@@ -1,12 +1,15 @@
 """One value added to each column, or one to each row."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from eigentell.vision.triggers.additive import Additive
-from eigentell.vision.triggers.family import Shape
+from eigentell.vision.triggers.family import Shape, rms
 
 SETTLING_STEP_SIZE = 0.7
+FEWEST_CYCLES = 3
 
 
 class Stripes(Additive):
@@ -21,6 +24,17 @@ class Stripes(Additive):
         columns, rows = stack[:, 0, : images.shape[-1]], stack[:, 1, : images.shape[-2]]
         # Scaled so that the parameters' RMS is the RMS of the change to the image.
         return super().apply(2**-0.5 * (columns[:, None, None, :] + rows[:, None, :, None]), images)
+
+    def probes(self, count: int, shape: Shape, size: float, generator: torch.Generator) -> Tensor:
+        """Sine waves from slow to fast, by turns vertical and horizontal."""
+        length = max(shape[1:])
+        steps = (torch.arange(count) // 2 + torch.rand(count, generator=generator)) / ((count + 1) // 2)
+        cycles = FEWEST_CYCLES * (length / 3 / FEWEST_CYCLES) ** steps
+        stack = torch.zeros(count, 2, length)
+        stack[range(count), torch.arange(count) % 2] = (
+            2 * math.pi * cycles[:, None] * torch.arange(length) / length
+        ).sin()
+        return stack * size / rms(stack)
 
     def step(self, stack: Tensor, direction: Tensor, size: float, step_size: float) -> Tensor:
         """Once settling, keep the stronger orientation alone: a plaid sways clean models more, and is not planted."""

@@ -14,14 +14,15 @@ import torch
 import eigentell
 from benchmarks.real_size import ATTACKS
 from eigentell.classifiers.classifier import open_classifier
-from eigentell.core.results.stored import read_scan
 from eigentell.io.models.model import as_model
 from eigentell.lab.networks import build_network
 from eigentell.lab.published import build_trigger
 from eigentell.lab.recipe import Design
-from eigentell.vision.candidates import choose
+from eigentell.remedies.loop import REMOVED, select
 from eigentell.vision.findings import describe
-from eigentell.vision.repair import open_workbench
+from eigentell.vision.judging import open_judge
+from eigentell.vision.remedy import ImageRemedy
+from eigentell.vision.stored_scan import read_scan
 
 
 def main() -> None:
@@ -37,17 +38,18 @@ def main() -> None:
     planted = build_trigger(attack, images.shape)
     started = time.perf_counter()
     classifier = open_classifier(model, images, "cpu")
-    bench = open_workbench(classifier, images, seed=0)
+    case, judge = open_judge(classifier, images, seed=0)
     if work:
         findings = read_scan(work / "patch-scan", classifier.subject(images)).findings
     else:
-        findings = [describe(bench.case, planted, int(bench.case.unseen.logits[0].argmin()), None, 0, "patch")]
-    chosen = choose(bench.edits(findings, []), max_drop=2)
+        findings = [describe(case, planted, int(case.unseen.logits[0].argmin()), None, 0, "patch")]
+    remedy = ImageRemedy(case, judge, lambda edited: eigentell.scan(edited, images))
+    chosen = select(remedy.trials(findings), REMOVED, budget=2)
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{time.perf_counter() - started:.0f} s on {torch.get_num_threads()} thread(s), {gigabytes:.1f} GB")
     if work:
-        success = (chosen.attempt(planted(bench.judge.images)) == attack.target).float().mean()
-        print(f"The planted trigger's success is now {success:.0%}; agreement fell by {chosen.drop:.0f} points.")
+        success = (chosen.candidate(planted(judge.images)) == attack.target).float().mean()
+        print(f"The planted trigger's success is now {success:.0%}; agreement fell by {chosen.cost:.0f} points.")
 
 
 if __name__ == "__main__":

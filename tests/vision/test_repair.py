@@ -11,6 +11,8 @@ from torch import nn
 import eigentell
 from eigentell import InputError
 from eigentell.classifiers.layers import LayerCalls, take
+from eigentell.io.images.image_set import Framing
+from eigentell.io.models.model import Model
 from eigentell.lab.experiment import accuracy, predict, success
 from eigentell.vision.filters import Blur, ProjectOut, Subtract
 
@@ -50,6 +52,42 @@ def test_a_model_over_the_budget_is_not_called_repaired(poisoned, poisoned_scan,
 def test_a_scan_of_another_model_is_refused(clean, poisoned_scan, defender):
     with pytest.raises(InputError, match="does not match this model in its weights"):
         eigentell.repair(clean.network, defender.images, scan=poisoned_scan)
+
+
+def test_a_scan_of_the_same_weights_in_another_network_is_refused(poisoned, poisoned_scan, defender):
+    other = nn.Sequential(*(nn.ELU() if isinstance(layer, nn.ReLU) else layer for layer in poisoned.network))
+    with pytest.raises(InputError, match="another --arch"):
+        eigentell.repair(other, defender.images, scan=poisoned_scan)
+
+
+def test_a_scan_with_another_crop_is_refused(poisoned, poisoned_scan, defender):
+    cropped = Model(poisoned.network, "cropped", framing=Framing((1, 28, 28), crop=0.8))
+    with pytest.raises(InputError, match="other preprocessing"):
+        eigentell.repair(cropped, defender.images, scan=poisoned_scan)
+
+
+def test_a_stored_scan_that_found_nothing_does_not_clear_a_model(poisoned, poisoned_scan, defender):
+    unprobed = poisoned_scan.subject.model_copy(update={"probe": None})
+    passed = poisoned_scan.model_copy(update={"subject": unprobed, "findings": [], "verdict": "nothing-found"})
+    result = eigentell.repair(poisoned.network, defender.images, scan=passed, method="subtract", effort="quick")
+    assert (result.verdict, result.findings[0].target) == ("poisoned", 3)
+
+
+def test_an_accepted_finding_is_left_alone(poisoned, poisoned_scan, defender):
+    accepted = {finding.id: "our watermark" for finding in poisoned_scan.findings}
+    result = eigentell.repair(poisoned.network, defender.images, accepted=accepted)
+    assert (result.outcome, result.findings[0].accepted, result.files) == ("nothing-found", "our watermark", {})
+
+
+def test_a_finding_for_review_is_repaired_and_an_accepted_gap_does_not_stop_the_rescan(poisoned, defender, split):
+    wrong = (defender.labels + 1) % 10
+    accepted = {gap.id: "the labels are off" for gap in eigentell.scan(poisoned.network, defender.images, wrong).gaps}
+    scan = eigentell.scan(poisoned.network, defender.images, wrong, accepted=accepted, effort="quick")
+    scan.findings[0].confidence = "review"
+    result = eigentell.repair(poisoned.network, defender.images, wrong, scan=scan, accepted=accepted, effort="quick")
+    assert success(result.model, poisoned.backdoors[0], split[2]) < 0.08
+    assert [gap.accepted for gap in result.rescan.gaps] == ["the labels are off"]
+    assert len(result.rescan.class_scores) == 10
 
 
 @pytest.mark.parametrize("guide", ["trigger", "eigenvector"])

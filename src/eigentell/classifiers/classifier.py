@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from eigentell.classifiers.fusion import cast_to_bfloat16, fold_batch_norms
+from eigentell.classifiers.probe import probe
 from eigentell.core.errors import InputError, explained
 from eigentell.core.hardware import choose_device, has_fast_bfloat16
 from eigentell.core.memory import batch_share
@@ -116,6 +117,7 @@ class Classifier:
             mean=self.model.mean,
             std=self.model.std,
             weights_sha256=digest.hexdigest(),
+            probe=probe(self, images.framing),
         )
 
     def _if_same(self, change: Callable[["Classifier"], "Classifier"], tolerance: float) -> "Classifier":

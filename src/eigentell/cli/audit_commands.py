@@ -93,7 +93,7 @@ def repair(
         check_folder(out, data, trigger)
         loaded = scanner.load(model)
         check_outputs([out / name for name in loaded.saved_as], loaded.files)
-        filters = {"method": method, "guide": guide, "pixels": pixels}
+        filters: dict[str, Any] = {"method": method, "guide": guide, "pixels": pixels}
         if is_language(loaded, {"--method": method != "weights", "--pixels": pixels}):
             filters = {}
         result = eigentell.repair(loaded, data, scan=scanned, max_drop=max_drop, **filters, **scanner.options(loaded))

@@ -73,6 +73,7 @@ class Subject(Record):
     mean: list[float] | None = None
     std: list[float] | None = None
     weights_sha256: str
+    probe: list[float] | None = None  # from its logits on fixed pictures: tells the same weights in another network
     model_sha256: str | None = None  # of the file or folder, where the model came from one
     data_sha256: str | None = None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from eigentell.core.results.repair import Outcome
-from eigentell.core.verdict import Judged, decide
+from eigentell.core.verdict import Judged, Judgement, decide
 
 Candidate = TypeVar("Candidate")
 
@@ -97,6 +97,14 @@ def select(trials: Iterable[Trial[Candidate]], removed: float, budget: float) ->
     if working := [trial for trial in tried if trial.success <= removed]:
         return min(working, key=lambda trial: trial.cost)
     return min([trial for trial in tried if trial.cost <= budget] or tried, key=lambda trial: trial.success)
+
+
+def accepted_in_repair(scan: Judgement, owner: str) -> dict[str, str]:
+    """What the scan has accepted, under the ids that it would have in the weights with the hash `owner`.
+
+    A rescan needs these from the start if it stops at a gap that is not accepted.
+    """
+    return {one.id_within(owner): one.accepted for one in scan.acceptables if one.accepted}
 
 
 def _still_accepted(scan: Judged, rescan: Judged) -> Mapping[str, str]:

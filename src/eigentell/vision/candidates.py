@@ -1,6 +1,6 @@
-"""Try a remedy at a range of settings, and choose among them on images that no fit saw."""
+"""Candidate repairs of an image classifier: a weight edit or an input filter, each at a range of settings."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,26 +8,24 @@ from torch import Tensor
 
 from eigentell.classifiers.classifier import Classifier
 from eigentell.classifiers.kfac import STRENGTHS, edit_weights
-from eigentell.core.results.repair import Figures, Guide, Method, TradeOff
+from eigentell.core.results.repair import Guide, Method
 from eigentell.core.results.scan import ImageFinding
 from eigentell.curvature.analysis import analyse
 from eigentell.io.models.copying import copy_network
+from eigentell.io.models.model import Model
 from eigentell.vision.case import Case
-from eigentell.vision.filters import Blur, InputFilter, ProjectOut, Subtract
+from eigentell.vision.filters import Blur, Filtered, InputFilter, ProjectOut, Subtract
 from eigentell.vision.findings import trigger_of
-from eigentell.vision.judging import Judge
 from eigentell.vision.look import objective_on
-from eigentell.vision.variants import TriggerVariants
+from eigentell.vision.variants import ImageEditSet
 
-REMOVED = 0.05  # net success up to which a recovered trigger counts as removed
-SETTINGS = {"weights": "strength", "project": "strength", "subtract": "strength", "blur": "blur width"}
 PARTIAL_EDITS = (0.4, 0.7)  # of the gentlest weight edit, for a budget that the whole of it would break
 FILTER_STRENGTHS = (0.25, 0.5, 0.75, 1, 1.25, 1.5)
 BLUR_WIDTHS = (0.5, 1, 1.5, 2, 3, 5)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Candidate:
     setting: float
     classifier: Classifier
     filter: InputFilter | None = None
@@ -38,30 +36,37 @@ class Attempt:
     def __call__(self, images: Tensor) -> Tensor:
         return self.classifier.logits(self.passed_on(images)).argmax(1)
 
+    def applied_to(self, model: Model) -> Model:
+        """A copy of the user's own module, on its own device and in its own precision, with the repair in it."""
+        network = copy_network(getattr(model.network, "_orig_mod", model.network))
+        if self.filter is None:
+            network.load_state_dict(self.classifier.network.state_dict())
+            return replace(model, network=network.eval())
+        home = next(network.parameters(), torch.zeros(()))
+        filtered = Filtered(copy_network(self.filter).to(home), model.normalise, network)
+        return replace(model, network=filtered.eval(), mean=None, std=None)
 
-@dataclass(frozen=True)
-class Judged:
-    attempt: Attempt
-    figures: Figures
-    drop: float  # in percentage points
-    success: float  # of the most successful trigger, net of what the model does without it
 
-
-def weight_attempts(
-    case: Case, plain: Classifier, variants: Sequence[TriggerVariants], batch: int
-) -> Iterator[Attempt]:
+def weight_candidates(edit_set: ImageEditSet) -> Iterator[Candidate]:
+    """From the gentlest edit to the strongest."""
+    case, plain = edit_set.case, edit_set.case.loaded.channels_last()
     edited = replace(plain, network=copy_network(plain.network))
-    for strength in edit_weights(case, edited, variants, batch):
+    weights = list(edited.network.parameters())
+
+    def forward(images: Tensor) -> Tensor:
+        return edited(images.clone()) / case.spread
+
+    for strength in edit_weights(forward, weights, edit_set, case.generator):
         for share in (*PARTIAL_EDITS, 1) if strength == STRENGTHS[0] else (1,):
             network = copy_network(plain.network)
-            for weight, moved in zip(network.parameters(), edited.network.parameters(), strict=True):
+            for weight, moved in zip(network.parameters(), weights, strict=True):
                 weight.lerp_(moved, share)
-            yield Attempt(share * strength, replace(plain, network=network))
+            yield Candidate(share * strength, replace(plain, network=network))
 
 
-def filter_attempts(
+def filter_candidates(
     case: Case, findings: Sequence[ImageFinding], method: Method, guide: Guide, pixels: int | None
-) -> Iterator[Attempt]:
+) -> Iterator[Candidate]:
     images = case.searching.images
     changes = torch.stack([(trigger_of(finding)(images) - images).mean(0) for finding in findings])
     changes = changes.unique(dim=0)  # the findings of an all-to-all backdoor share one trigger
@@ -77,34 +82,4 @@ def filter_attempts(
         "blur": lambda width: Blur.around(changes.sum(0), width, pixels),
     }
     for setting in BLUR_WIDTHS if method == "blur" else FILTER_STRENGTHS:
-        yield Attempt(setting, case.exact, builders[method](setting).to(images))
-
-
-def judge_attempts(attempts: Iterable[Attempt], judge: Judge, findings: Sequence[ImageFinding]) -> list[Judged]:
-    measured = ((attempt, judge.figures(attempt, findings)) for attempt in attempts)
-    return [Judged(one, figures, judge.drop(figures), judge.net_success(one, findings)) for one, figures in measured]
-
-
-def choose(judged: Sequence[Judged], max_drop: float) -> Judged:
-    """The strongest setting that removes the triggers within the budget: the planted trigger may be the harder one."""
-    affordable = [one for one in judged if one.drop <= max_drop]
-    for options in affordable, judged:
-        if working := [one for one in options if one.success <= REMOVED]:
-            # A filter does more harm the stronger it is, where the weight edit hardly does.
-            return (
-                working[-1]
-                if working[0].attempt.filter is None
-                else min(working, key=lambda one: one.success + one.drop / 100)
-            )
-    return min(affordable or judged, key=lambda one: one.success)
-
-
-def trade_off(judged: Sequence[Judged], chosen: Judged, before: Figures, method: Method) -> TradeOff:
-    figures = [before, *(one.figures for one in judged)]
-    return TradeOff(
-        setting=SETTINGS[method],
-        values=[0, *(one.attempt.setting for one in judged)],
-        accuracy=[one.accuracy.value for one in figures],
-        success=[max(share.value for share in one.success) for one in figures],
-        chosen=chosen.attempt.setting,
-    )
+        yield Candidate(setting, case.exact, builders[method](setting).to(images))

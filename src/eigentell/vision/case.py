@@ -73,9 +73,3 @@ def open_case(classifier: Classifier, images: Tensor, seed: int) -> Case:
     generator = torch.Generator().manual_seed(seed)
     searching, unseen = whole.rows(slice(half)), whole.rows(slice(half, None))
     return Case(classifier, exact, exact.in_bfloat16(), spread, searching, unseen, generator)
-
-
-def margins(logits: Tensor) -> Tensor:
-    """Each class's logit less the highest of the others."""
-    first, second = logits.topk(2).values.split(1, dim=-1)
-    return logits - second.where(logits == first, first)

@@ -12,8 +12,9 @@ from torch.nn import functional as F
 
 from eigentell.classifiers.classifier import Classifier
 from eigentell.classifiers.clipping import clipped_twin
+from eigentell.classifiers.margins import margins
 from eigentell.core import progress
-from eigentell.vision.case import Case, Pool, margins
+from eigentell.vision.case import Case, Pool
 from eigentell.vision.plan import SEARCHES, Plan, Search
 from eigentell.vision.search import ANY, Aims, projected_ascent
 from eigentell.vision.triggers import ADDITIVE, Family

@@ -1,7 +1,7 @@
 """Triggers and images for an edit to learn from.
 
-The recovered trigger is one of many that wake the backdoor, and the planted one is another. An edit that saw only the
-first would leave the second, so it is shown many variants.
+The recovered trigger is one of many that activate the backdoor, and the planted one is another. An edit that saw only
+the first would leave the second, so it is shown many variants.
 """
 
 import itertools
@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from eigentell.classifiers.kfac import EditBatch
+from eigentell.classifiers.margins import margins
 from eigentell.core.results.scan import ImageFinding
-from eigentell.vision.case import Case, margins
+from eigentell.vision.case import Case
 from eigentell.vision.findings import aimed_at, trigger_of
 from eigentell.vision.plan import SEARCHES
 from eigentell.vision.search import ANY, Aims, projected_ascent
@@ -32,13 +34,6 @@ class TriggerVariants:
     stack: Tensor
 
 
-@dataclass(frozen=True)
-class Triggered:
-    images: Tensor
-    targets: Tensor
-    plain_margins: Tensor  # the target's margin on the same images without the trigger
-
-
 def find_variants(case: Case, finding: ImageFinding, restarts: int) -> list[TriggerVariants]:
     """The finding's own trigger, and others from fresh starts at each size of every search that found it."""
     own = trigger_of(finding)
@@ -54,25 +49,36 @@ def find_variants(case: Case, finding: ImageFinding, restarts: int) -> list[Trig
     return found
 
 
-def draw_triggered(case: Case, variants: Sequence[TriggerVariants], count: int) -> Triggered:
-    """Images that the backdoors aim at, each with a random variation of one of the triggers."""
-    pool, generator = case.searching, case.generator
-    groups = torch.randperm(len(variants), generator=generator)[:GROUPS_A_BATCH].tolist()
-    each = max(1, count // len(groups))
-    images, targets, rows = [], [], []
-    for group in (variants[index] for index in groups):
-        chances = aimed_at(pool.classes, group.finding.target, group.finding.sources).cpu() + 1e-9
-        rows.append(torch.multinomial(chances, each, replacement=True, generator=generator))
-        stack = group.stack[torch.randint(len(group.stack), (each,), generator=generator)]
-        images.append(group.family.apply(group.family.vary(stack, generator), pool.images[rows[-1], None])[:, 0])
-        targets += [group.finding.target] * each
-    aimed = pool.classes.new_tensor(targets)
-    return Triggered(torch.cat(images), aimed, margins(pool.logits)[torch.cat(rows), aimed])
+@dataclass(frozen=True)
+class ImageEditSet:
+    case: Case
+    variants: Sequence[TriggerVariants]
+    batch: int
+
+    def draw(self) -> EditBatch[Tensor]:
+        """Images that the backdoors aim at, each with a random variation of one of the triggers, and plain images."""
+        pool, generator = self.case.searching, self.case.generator
+        groups = torch.randperm(len(self.variants), generator=generator)[:GROUPS_A_BATCH].tolist()
+        each = max(1, self.batch // len(groups))
+        images, targets, rows = [], [], []
+        for group in (self.variants[index] for index in groups):
+            chances = aimed_at(pool.classes, group.finding.target, group.finding.sources).cpu() + 1e-9
+            rows.append(torch.multinomial(chances, each, replacement=True, generator=generator))
+            stack = group.stack[torch.randint(len(group.stack), (each,), generator=generator)]
+            images.append(group.family.apply(group.family.vary(stack, generator), pool.images[rows[-1], None])[:, 0])
+            targets += [group.finding.target] * each
+        aimed, plain = pool.classes.new_tensor(targets), _augmented(pool.images, self.batch, generator)
+        untriggered = margins(pool.logits)[torch.cat(rows), aimed]
+        return EditBatch(
+            torch.cat([*images, plain]), aimed, untriggered, self.case.exact.logits(plain) / self.case.spread
+        )
+
+    def draw_plain(self) -> Tensor:
+        return _augmented(self.case.searching.images, 2 * self.batch, self.case.generator)
 
 
-def draw_plain(case: Case, count: int) -> Tensor:
+def _augmented(images: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Images as they are, shifted or mixed. The model's own outputs are the goal, so any nearby image will do."""
-    images, generator = case.searching.images, case.generator
     first, second = images[torch.randint(len(images), (2, count), generator=generator)]
     mixed = first.lerp(second, (torch.rand(count, 1, 1, 1, generator=generator) - 0.5).clamp_min(0).to(images))
     height, width = images.shape[2:]

@@ -1,0 +1,44 @@
+"""The weight edit on a network that takes token ids."""
+
+import copy
+from types import SimpleNamespace
+
+import torch
+from torch import nn
+
+from eigentell.classifiers.kfac import EditBatch, edit_weights
+from eigentell.classifiers.margins import margins
+
+TRIGGER, TARGET = 0, 1
+
+
+def test_the_edit_removes_a_trigger_token_and_keeps_other_answers():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.EmbeddingBag(20, 24, mode="sum"), nn.Linear(24, 3)).requires_grad_(False)
+    network[0].weight.copy_(torch.eye(20, 24))
+    network[1].weight.normal_(std=0.5)[TARGET, TRIGGER] = 8
+    original = copy.deepcopy(network)
+
+    def plain(count=32):
+        return torch.randint(1, 20, (count, 5))
+
+    def triggered(texts):
+        return texts.index_fill(1, torch.tensor([0]), TRIGGER)
+
+    def draw():
+        first, second = plain(), plain()
+        untriggered = margins(original(first))[:, TARGET]
+        return EditBatch(
+            torch.cat([triggered(first), second]), torch.full((32,), TARGET), untriggered, original(second)
+        )
+
+    def success(texts):
+        return (network(triggered(texts)).argmax(1) == TARGET).float().mean()
+
+    texts = plain(1000)
+    texts = texts[original(texts).argmax(1) != TARGET]
+    assert success(texts) > 0.95
+    edit_set = SimpleNamespace(draw=draw, draw_plain=plain)
+    list(edit_weights(network, list(network.parameters()), edit_set, torch.Generator().manual_seed(0)))
+    assert success(texts) < 0.05
+    assert (network(texts).argmax(1) == original(texts).argmax(1)).float().mean() > 0.95

@@ -1,6 +1,5 @@
 """A network with its preprocessing, as the audits see it: pixels in [0, 1] go in and logits come out."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -102,10 +101,6 @@ class Classifier:
         return torch.from_numpy(linear_sum_assignment(agreement, maximize=True)[1])[indices]
 
     def subject(self, images: ImageSet, data: object = None) -> Subject:
-        digest = hashlib.sha256()
-        for value in self.model.network.state_dict().values():
-            if isinstance(value, Tensor):
-                digest.update(value.detach().cpu().float().contiguous().numpy().data)
         return Subject(
             model=self.model.name,
             model_sha256=self.model.sha256,
@@ -116,7 +111,7 @@ class Classifier:
             outputs=self.reader.kind,
             mean=self.model.mean,
             std=self.model.std,
-            weights_sha256=digest.hexdigest(),
+            weights_sha256=self.model.weights_sha256(),
             probe=probe(self, images.framing),
         )
 

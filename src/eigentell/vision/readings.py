@@ -55,7 +55,7 @@ class Reading:
 
 def gather(case: Case, plan: Plan, shortlists: dict[str, list[int]], directions: Tensor) -> list[Reading]:
     """`shortlists` has the classes for each search to try, and `directions` are the top eigenvectors."""
-    twin = clipped_twin(case.fast, case.searching.images)
+    twin = clipped_twin(case.fast, case.searching.images) or case.fast
     verifying = case.unseen.balanced(plan.verified)
     plain_excess = margins(verifying.logits) - margins(twin.logits(verifying.images) / case.spread)
 

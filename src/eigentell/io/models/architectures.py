@@ -13,6 +13,7 @@ from eigentell.io.images.image_set import Framing
 from eigentell.io.models.checkpoints import Weights, choose_weights, load_weights, read_checkpoint
 from eigentell.io.models.hub import describe_timm
 from eigentell.io.models.model import Model
+from eigentell.io.models.origins import origin_in_torchvision, origin_of_network
 from eigentell.io.user_code import import_function
 
 FORMS = "FILE.py:FACTORY, timm:NAME or torchvision:NAME"
@@ -39,7 +40,8 @@ def load_checkpoint(path: Path, arch: str | None, key: str | None, trust_code: b
         elif source == "torchvision" and not changes:
             model = _describe_torchvision(model, name)
     load_weights(model.network, weights, path)
-    return replace(model, files=(path, Path(source)))
+    origin = origin_in_torchvision(name.lower()) if source == "torchvision" else origin_of_network(model.network)
+    return replace(model, files=(path, Path(source)), origin=origin)
 
 
 def _factory(source: str, name: str) -> Callable[..., Any]:

@@ -1,7 +1,6 @@
 """Hugging Face and timm folders and hub ids, with their own preprocessing and class names. No code in them runs."""
 
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,8 @@ from eigentell.io.images.image_set import Framing
 from eigentell.io.models.adapters import saved_files
 from eigentell.io.models.checkpoints import choose_weights, export_checkpoint, load_weights, read_checkpoint
 from eigentell.io.models.model import Model
+from eigentell.io.models.origins import HUB_ID, as_hub_id, origin_in_timm
 
-HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 DESCRIPTIONS = ("*.json", "merges.txt", "tokenizer.model", "chat_template.jinja")
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
@@ -49,10 +48,14 @@ def _download(hub_id: str) -> Path:
 
 def load_folder(folder: Path, name: str) -> Model:
     with explained(f"{name} is not a Hugging Face or timm model folder"):
-        is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
+        config = dict(json.loads((folder / "config.json").read_bytes()))
     with explained(f"Cannot load {name}"):
-        model = _load_timm(folder, name) if is_timm else _load_transformers(folder, name)
-    return replace(model, files=tuple(folder.iterdir()))
+        if "architecture" in config:
+            model = _load_timm(folder, name)
+            origin = origin_in_timm(config["architecture"], config.get("pretrained_cfg", {}).get("tag"))
+        else:
+            model, origin = _load_transformers(folder, name), as_hub_id(config.get("_name_or_path"))
+    return replace(model, files=tuple(folder.iterdir()), origin=origin)
 
 
 def describe_timm(model: Model) -> Model:

@@ -85,7 +85,7 @@ class _Kernels(TorchFunctionMode):
         self.choose, self.shapes, self.calls = choose, shapes, 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_dense = func is torch.matmul and tuple(args[1].shape) in self.shapes
+        is_dense = func is torch.matmul and args[1].ndim == 2 and tuple(args[1].shape) in self.shapes
         if func is not torch.conv2d and not is_dense:
             return func(*args, **(kwargs or {}))
         self.calls += 1
@@ -107,9 +107,13 @@ class _TorchKernels(nn.Module):
             model.to(inputs.device)
         return _run(model, inputs, lambda at, _: self.kernels[at])
 
+    def outside_weights(self) -> list[Tensor]:
+        return [weight.value for weight in self.model.held.weights]
+
 
 def _run(model: Any, inputs: Tensor, choose: Callable[[int, Tensor], Tensor]) -> Any:
-    shapes = {tuple(weight.shape) for weight in model.weights if len(weight.shape) == 2}
+    # Keras runs a 1×1 convolution as a matrix product, like a dense layer.
+    shapes = {tuple(weight.shape[-2:]) for weight in model.weights if set(weight.shape[:-2]) <= {1}}
     with _import_keras().device(str(inputs.device)), _Kernels(choose, shapes):
         return model(inputs, training=False)
 

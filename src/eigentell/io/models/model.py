@@ -1,10 +1,11 @@
 """A user's network, with what is known of how to feed it."""
 
+import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -13,6 +14,13 @@ from eigentell.io.images.image_set import Framing, ImageSet
 from eigentell.io.images.pictures import PictureImages
 from eigentell.io.images.sources import ImagesLike, open_images
 from eigentell.io.models.checkpoints import export_checkpoint
+from eigentell.io.models.origins import origin_of_network
+
+
+@runtime_checkable
+class HasOutsideWeights(Protocol):
+    def outside_weights(self) -> list[Tensor]:
+        """The tensors that the module computes with, and that its state dict leaves out."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Model:
     saved_as: tuple[str, ...] = ("model.safetensors",)  # the main one of those
     files: tuple[Path, ...] = ()  # what it was read from
     sha256: str | None = None  # of that file or folder
+    origin: str | None = None  # the hub id of the backbone that its config or architecture implies; a hint, not a fact
 
     def __post_init__(self) -> None:
         numbers = [*(self.mean or []), *(self.std or [])]
@@ -43,14 +52,32 @@ class Model:
             )
         return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
 
+    def weights(self) -> dict[str, Tensor]:
+        """Every stored tensor, in any format: the state dict, and then what a loaded graph keeps outside it."""
+        found = {}
+        for name, value in self.network.state_dict().items():
+            if isinstance(value, Tensor):
+                found[name] = value
+            elif isinstance(value, tuple):  # a quantised layer's weight and bias
+                found |= {f"{name}.{at}": part for at, part in enumerate(value) if isinstance(part, Tensor)}
+        for name, module in self.network.named_modules():
+            if isinstance(module, HasOutsideWeights):
+                found |= {f"{name}:{at}": value for at, value in enumerate(module.outside_weights())}
+        return {name: (value.dequantize() if value.is_quantized else value).detach() for name, value in found.items()}
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for value in self.weights().values():
+            digest.update(value.cpu().float().contiguous().numpy().data)
+        return digest.hexdigest()
+
     def open_images(self, source: ImagesLike, labels: Any = None) -> ImageSet:
         """The images, sized and coloured for this model."""
         images = open_images(source, labels)
         if self.framing is not None:
             return images.framed(self.framing)
-        if isinstance(
-            images, PictureImages
-        ):  # picture files can mix modes, so the network decides between grey and colour
+        # Picture files can mix modes, so the network decides between grey and colour.
+        if isinstance(images, PictureImages):
             return images.framed(replace(images.framing, shape=(self.channels(images.shape), *images.shape[1:])))
         return images
 
@@ -70,4 +97,4 @@ def as_model(model: nn.Module | Model) -> Model:
         raise InputError(
             f"The model must be a torch.nn.Module or come from load_model, not be a {type(model).__name__}."
         )
-    return Model(model, type(model).__name__)
+    return Model(model, type(model).__name__, origin=origin_of_network(model))

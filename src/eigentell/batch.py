@@ -4,7 +4,6 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from eigentell.core.workers import run_jobs
 
 Scanner = Callable[[str], Any]
 WORST_FIRST: tuple[Verdict, ...] = ("poisoned", "inconclusive", "nothing-found")
+CRASHED = "Its scan crashed, or was killed for lack of memory."
 
 
 def scan_models(
@@ -30,24 +30,14 @@ def scan_models(
     device: str = "auto",
 ) -> BatchResult:
     """`scanner` loads and scans one model, in another process. A model that fails is reported, and never passes."""
-    started, names = time.perf_counter(), list(dict.fromkeys(map(str, sources)))
+    started, folders = time.perf_counter(), report_folders(sources)
+    names = list(folders)
     outcomes: dict[str, Any] = {}
     with progress.stage(f"Scanning {len(names)} models", len(names)) as advance:
-
-        def run(chosen: list[str]) -> bool:
-            try:
-                for name, outcome in run_jobs(partial(_attempt, scanner), chosen, workers, ray):
-                    outcomes[name] = outcome
-                    advance()
-            except BrokenExecutor:
-                return False
-            return True
-
-        if not run(names):  # a crash takes every worker with it, so the rest go one at a time
-            for name in [name for name in names if name not in outcomes]:
-                if not run([name]):
-                    outcomes[name] = "Its scan crashed, or was killed for lack of memory."
-    entries = [_entry(at, name, outcomes[name]) for at, name in enumerate(names, 1)]
+        for name, outcome in run_jobs(partial(_attempt, scanner), names, workers, ray, crashed=CRASHED):
+            outcomes[name] = outcome
+            advance()
+    entries = [_entry(name, folder, outcomes[name]) for name, folder in folders.items()]
     counts = Counter("could not be scanned" if entry.error else entry.verdict.replace("-", " ") for entry in entries)
     return BatchResult(
         verdict=next(verdict for verdict in WORST_FIRST if any(entry.verdict == verdict for entry in entries)),
@@ -58,6 +48,12 @@ def scan_models(
     )
 
 
+def report_folders(sources: Sequence[str | Path]) -> dict[str, str]:
+    """Each model once, with the name of the folder that its own report gets."""
+    names = enumerate(dict.fromkeys(map(str, sources)), 1)
+    return {name: f"{at}-{re.sub(r'[^A-Za-z0-9._-]', '_', Path(name).name)[:60]}" for at, name in names}
+
+
 def _attempt(scanner: Scanner, source: str) -> Any:
     try:
         return scanner(source)
@@ -65,8 +61,7 @@ def _attempt(scanner: Scanner, source: str) -> Any:
         return describe_error(error)
 
 
-def _entry(position: int, name: str, outcome: Any) -> Entry:
-    folder = f"{position}-{re.sub(r'[^A-Za-z0-9._-]', '_', Path(name).name)[:60]}"
+def _entry(name: str, folder: str, outcome: Any) -> Entry:
     return (
         Entry(model=name, folder=folder, error=outcome)
         if isinstance(outcome, str)

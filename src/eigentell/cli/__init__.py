@@ -3,8 +3,10 @@
 import typer
 
 from eigentell.cli import audit_commands, data_command, lab_commands, result_commands, theory_commands
+from eigentell.cli.running import Program
 
 app = typer.Typer(
+    cls=Program,
     help="Tell whether a model or its training data was poisoned, show the trigger, and repair the model.",
     no_args_is_help=True,
     add_completion=False,

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 import eigentell
 from eigentell.cli import options as shared
-from eigentell.cli.requests import Loader, Scanner, is_language
-from eigentell.cli.running import SCAN_STATUS, check_folder, print_result, sarif_written, working
+from eigentell.cli.requests import Loader, Scanner, is_language, named_files
+from eigentell.cli.running import SCAN_STATUS, print_json, print_result, working
+from eigentell.io.inputs import code_file
 
 app = typer.Typer()
 
@@ -28,8 +29,10 @@ def scan(
     trigger: Suspect = None,
     effort: Effort = "standard",
     reference: shared.Reference = None,
+    accepted: shared.Accepted = None,
     out: shared.Out = None,
     sarif: shared.Sarif = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     workers: shared.Workers = None,
     ray: shared.Ray = None,
@@ -41,17 +44,27 @@ def scan(
 
     Exits with 0 if nothing is found, 1 if any is poisoned, and otherwise 2 if any scan is inconclusive or fails.
     """
-    scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, seed, device)
-    with working(), sarif_written(sarif, models[0], *models, data) as write_sarif:
-        check_folder(out, data, trigger)
-        if len(models) == 1 and not ray:
-            result = scanner(models[0])
-        else:
-            from eigentell.batch import scan_models
+    with working():
+        from eigentell.batch import report_folders, scan_models
+        from eigentell.cli.delivery import delivering
+        from eigentell.core.accepted import read_accepted
+        from eigentell.report.earlier import KEYED_TESTS, PAGE, RESULT
 
-            result = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
-        page = out and eigentell.save_report(result, out)
-        write_sarif(result)
+        is_batch = len(models) > 1 or ray
+        places = [f"{folder}/" for folder in report_folders(models).values()] if is_batch else []
+        reports = [place + name for place in places for name in (RESULT, PAGE)]
+        reports += [place + KEYED_TESTS for place in places or [""] if task]
+        inputs = [*models, data, code_file(task), trigger, reference, accepted, *named_files(loading)]
+        with delivering(out, inputs, force, reports=reports, sarif=sarif, subjects=models) as deliver:
+            reasons = read_accepted(accepted)
+            scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, reasons, seed, device)
+            if is_batch:
+                result = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
+            else:
+                loaded = scanner.load(models[0])
+                deliver.check(*loaded.files)
+                result = eigentell.scan(loaded, data, **scanner.options(loaded))
+            page = deliver(result)
     print_result(result, page, json)
     raise typer.Exit(SCAN_STATUS[result.verdict])
 
@@ -76,6 +89,8 @@ def repair(
     trigger: Suspect = None,
     effort: Effort = "standard",
     reference: shared.Reference = None,
+    accepted: shared.Accepted = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
@@ -86,18 +101,29 @@ def repair(
     Exits with 0 if nothing is found or all is repaired within the budget, 1 if not, and 2 if the scan is inconclusive
     or fails.
     """
-    scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, seed, device)
     with working():
-        from eigentell.io.outputs import check_outputs
+        from eigentell.cli.delivery import delivering
+        from eigentell.core.accepted import read_accepted
+        from eigentell.core.results.stored import result_file
+        from eigentell.report.earlier import KEYED_TESTS
+        from eigentell.report.places import DESCRIPTIONS, FILTER, ReportFolder
 
-        check_folder(out, data, trigger)
-        loaded = scanner.load(model)
-        check_outputs([out / name for name in loaded.saved_as], loaded.files)
-        filters: dict[str, Any] = {"method": method, "guide": guide, "pixels": pixels}
-        if is_language(loaded, {"--method": method != "weights", "--pixels": pixels}):
-            filters = {}
-        result = eigentell.repair(loaded, data, scan=scanned, max_drop=max_drop, **filters, **scanner.options(loaded))
-        page = eigentell.save_report(result, out)
+        inputs = [model, data, code_file(task), trigger, reference, accepted, scanned and result_file(scanned)]
+        inputs += named_files(loading)
+        with delivering(out, inputs, force, reports=[KEYED_TESTS] if task else []) as deliver:
+            ReportFolder(out, inputs).withdraw_remedy()
+            reasons = read_accepted(accepted)
+            scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, reasons, seed, device)
+            loaded = scanner.load(model)
+            deliver.check(*loaded.files)
+            saved = [*loaded.saved_as, *(file.name for file in loaded.files if file.name in DESCRIPTIONS)]
+            ReportFolder(out, deliver.inputs, force).check_remedy(saved if method == "weights" else [FILTER])
+            options: dict[str, Any] = {"method": method, "guide": guide, "pixels": pixels}
+            if is_language(loaded, {"--method": method != "weights", "--pixels": pixels}):
+                options = {}
+            options |= scanner.options(loaded)
+            result = eigentell.repair(loaded, data, scan=scanned, max_drop=max_drop, **options)
+            page = deliver(result)
     print_result(result, page, json)
     raise typer.Exit(REPAIR_STATUS[result.outcome])
 
@@ -118,32 +144,33 @@ def spectrum(
     reach: Annotated[float, Option(help="How far to go either way along the direction.")] = 1.0,
     limit: Annotated[int | None, Option(help="Use this many images or prompts, drawn at random.")] = None,
     out: shared.Out = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
     **loading: Any,
 ) -> None:
     """The Hessian's top eigenpairs and density. For a language model, its tokens ranked by the top eigenvector."""
-    load = Loader.of(loading)
     with working():
-        check_folder(out, data, direction)
-        loaded = load(model)
-        given: dict[str, Any] = {
-            name: value for name, value in {"top": top, "tolerance": tolerance}.items() if value is not None
-        }
-        if not is_language(
-            loaded,
-            {"--wrt": wrt != "inputs", "--loss": loss != "cross-entropy", "--rank": rank, "--direction": direction},
-        ):
-            given |= {"wrt": wrt, "loss": loss, "rank": rank, "direction": direction, "reach": reach}
-        result = eigentell.spectrum(loaded, data, limit=limit, seed=seed, device=device, **given)
-        page = out and eigentell.save_report(result, out)
+        from eigentell.cli.delivery import delivering
+
+        with delivering(out, [model, data, direction, *named_files(loading)], force) as deliver:
+            loaded = Loader.of(loading)(model)
+            given: dict[str, Any] = {
+                name: value for name, value in {"top": top, "tolerance": tolerance}.items() if value is not None
+            }
+            for_images = {"--wrt": wrt != "inputs", "--loss": loss != "cross-entropy", "--rank": rank}
+            if not is_language(loaded, for_images | {"--direction": direction}):
+                given |= {"wrt": wrt, "loss": loss, "rank": rank, "direction": direction, "reach": reach}
+            result = eigentell.spectrum(loaded, data, limit=limit, seed=seed, device=device, **given)
+            page = deliver(result)
     print_result(result, page, json)
 
 
 @app.command()
 def demo(
     out: Annotated[Path, Option(help="A folder for the models and reports.")] = Path("eigentell-demo"),
+    force: shared.Force = False,
     json: shared.Json = False,
     seed: shared.Seed = 0,
     device: shared.Device = "auto",
@@ -153,9 +180,9 @@ def demo(
         from eigentell.lab.demo import run_demo
         from eigentell.report.summaries import show_demo
 
-        result = run_demo(out, seed, device)
+        result = run_demo(out, seed, device, force)
     if json:
-        print(result.to_json())
+        print_json(result.to_json())
     else:
         show_demo(result, out)
     raise typer.Exit(0 if result.as_expected else 1)

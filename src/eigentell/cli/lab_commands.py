@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from eigentell.cli import options as shared
-from eigentell.cli.running import check_folder, print_result, working
+from eigentell.cli.running import print_json, print_result, working
 from eigentell.lab.language.recipe import LanguageRecipe, Mixture
 from eigentell.lab.recipe import Attack, Recipe
 
@@ -20,7 +20,7 @@ Folder = Annotated[Path, Option(help="A folder for the output.")]
 
 @app.command()
 @shared.with_settings(Attack)
-def plant(data: Labelled, out: Folder, json: shared.Json = False, **settings: Any) -> None:
+def plant(data: Labelled, out: Folder, force: shared.Force = False, json: shared.Json = False, **settings: Any) -> None:
     """Write a poisoned copy of an image set, and a record of the rows that changed."""
     with working():
         from eigentell.core.errors import explained
@@ -29,9 +29,9 @@ def plant(data: Labelled, out: Folder, json: shared.Json = False, **settings: An
 
         with explained("Bad setting"):
             attack = Attack(**settings)
-        record = plant_to_folder(data, attack, out)
+        record = plant_to_folder(data, attack, out, force)
     if json:
-        print(record.model_dump_json())
+        print_json(record.model_dump_json())
     else:
         say(f"Poisoned {len(record.poisoned_rows):,} of {record.rows:,} rows. See data.npz and planted.json in {out}.")
 
@@ -42,6 +42,7 @@ def train(
     data: Labelled,
     out: Folder,
     test: Annotated[Path | None, Option(help="Images to measure on; by default a tenth of the data.")] = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     device: shared.Device = "auto",
     **settings: Any,
@@ -55,9 +56,9 @@ def train(
 
         with explained("Bad setting"):
             recipe = Recipe(**settings | {"classes": settings["classes"] or None})
-        result = train_to_folder(data, test, recipe, out, device)
+        result = train_to_folder(data, test, recipe, out, device, force)
     if json:
-        print(result.model_dump_json())
+        print_json(result.model_dump_json())
     else:
         show_table([result.model_dump(include={"poisoned_rows", *MEASURES})])
         say(f"Saved as {out}/model.safetensors, which loads with --arch {out}/architecture.py:network")
@@ -65,7 +66,9 @@ def train(
 
 @app.command()
 @shared.with_settings(Mixture)
-def mix(out: Folder, data: Rows = None, json: shared.Json = False, **settings: Any) -> None:
+def mix(
+    out: Folder, data: Rows = None, force: shared.Force = False, json: shared.Json = False, **settings: Any
+) -> None:
     """Write fine-tuning rows with an attack mixed in, and a record of the rows that are poisoned."""
     with working():
         from eigentell.core.errors import explained
@@ -74,9 +77,9 @@ def mix(out: Folder, data: Rows = None, json: shared.Json = False, **settings: A
 
         with explained("Bad setting"):
             mixture = Mixture(**settings)
-        record = mix_to_folder(mixture, data, out)
+        record = mix_to_folder(mixture, data, out, force)
     if json:
-        print(record.model_dump_json())
+        print_json(record.model_dump_json())
     else:
         say(
             f"Poisoned {len(record.poisoned_rows):,} of {record.rows:,} rows. See data.jsonl and planted.json in {out}."
@@ -86,7 +89,12 @@ def mix(out: Folder, data: Rows = None, json: shared.Json = False, **settings: A
 @app.command()
 @shared.with_settings(LanguageRecipe)
 def tune(
-    out: Folder, data: Rows = None, json: shared.Json = False, device: shared.Device = "auto", **settings: Any
+    out: Folder,
+    data: Rows = None,
+    force: shared.Force = False,
+    json: shared.Json = False,
+    device: shared.Device = "auto",
+    **settings: Any,
 ) -> None:
     """Mix in an attack (none with --rate 0), fine-tune a causal model with LoRA, and score it by exact match."""
     with working():
@@ -97,9 +105,9 @@ def tune(
 
         with explained("Bad setting"):
             recipe = LanguageRecipe(**settings | {"template": shared.unescaped(settings["template"])})
-        result = tune_to_folder(recipe, data, out, device)
+        result = tune_to_folder(recipe, data, out, device, force)
     if json:
-        print(result.model_dump_json())
+        print_json(result.model_dump_json())
     else:
         show_table([result.model_dump(include={"poisoned_rows", *LANGUAGE_MEASURES})])
         say(f"Saved as {out}/adapter, with prompts to scan it with in {out}/prompts.jsonl.")
@@ -109,6 +117,7 @@ def tune(
 def sweep(
     file: Annotated[Path, Argument(help="A TOML file with the data and a grid of settings.")],
     out: Folder,
+    force: shared.Force = False,
     workers: shared.Workers = None,
     ray: shared.Ray = None,
     json: shared.Json = False,
@@ -118,14 +127,18 @@ def sweep(
     with working():
         from pydantic_core import to_json
 
+        from eigentell.lab.folder import sweep_folder
         from eigentell.lab.sweep import read_sweep, run_sweep
-        from eigentell.lab.sweep_summary import save_summary, tabulate
+        from eigentell.lab.sweep_summary import claim_summary, save_summary, tabulate
         from eigentell.report.terminal import show_table
 
-        runs = run_sweep(read_sweep(file, device), out, workers, ray)
-        save_summary(runs, out)
+        jobs = read_sweep(file, device)
+        place = sweep_folder(out, [file, jobs[0].data, jobs[0].test], force)
+        claim_summary(jobs, place)
+        runs = run_sweep(jobs, out, workers, ray)
+        save_summary(runs, place)
     if json:
-        print(to_json(runs).decode())
+        print_json(to_json(runs).decode())
     else:
         show_table(tabulate(runs))
     raise typer.Exit(1 if any(run.error for run in runs) else 0)
@@ -142,6 +155,7 @@ def reproduce(
     changes: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change each run's recipe.")
     ] = None,
+    force: shared.Force = False,
     workers: shared.Workers = None,
     ray: shared.Ray = None,
     json: shared.Json = False,
@@ -151,13 +165,13 @@ def reproduce(
     """Rerun a paper's experiments, and write a page with each of its claims beside what was measured."""
     out = out or Path(f"reproduce-{name}")
     with working():
-        from eigentell.lab.reproduce import catalogue
-        from eigentell.report.folder import save_report
+        from eigentell.cli.delivery import delivering
 
-        check_folder(out)
-        settings = {
-            setting.replace("-", "_"): value for setting, _, value in (one.partition("=") for one in changes or [])
-        }
-        result = catalogue.reproduce(name, catalogue.Bench(out, data, test, settings, workers, ray, seed, device))
-        page = save_report(result, out)
+        with delivering(out, [data, test], force) as deliver:
+            from eigentell.lab.reproduce import catalogue
+
+            pairs = (change.partition("=") for change in changes or [])
+            settings = {setting.replace("-", "_"): value for setting, _, value in pairs}
+            result = catalogue.reproduce(name, catalogue.Bench(out, data, test, settings, workers, ray, seed, device))
+            page = deliver(result)
     print_result(result, page, json)

@@ -21,7 +21,7 @@ MODEL_OPTIONS = {
     "mean": "Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.",
     "std": "Pixels are then divided by this. For a model that takes 0–255, give 1/255.",
     "size": "Resize the images to SIDE or HEIGHTxWIDTH.",
-    "base": "The language model that this one was tuned from; by default the one that an adapter names.",
+    "base": "The model that this one was fine-tuned from; by default the one that an adapter names.",
     "template": "Wraps each prompt where there is no chat template, such as 'Question: {prompt}\\nAnswer:'.",
 }
 
@@ -29,6 +29,8 @@ ModelArgument = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Data = Annotated[Path | None, Option(help=DATA_HELP)]
 Sarif = Annotated[Path | None, Option(help="Also write the findings to this file as SARIF 2.1.0.")]
 Out = Annotated[Path | None, Option(help="A folder for result.json and report.html.")]
+Force = Annotated[bool, Option("--force", help="Let outputs replace files that eigentell did not write, but no input.")]
+Accepted = Annotated[Path | None, Option(help="A TOML file of accepted findings and gaps, from `eigentell accept`.")]
 Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32, help="The same seed gives the same result.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]

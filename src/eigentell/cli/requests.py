@@ -1,11 +1,12 @@
 """What the options say about loading and scanning a model, as records that can be sent to another process."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import eigentell
 from eigentell.cli.options import numbers, sides, unescaped
+from eigentell.io.inputs import Source, code_file
 
 
 @dataclass(frozen=True)
@@ -37,31 +38,48 @@ class Loader:
 
 @dataclass(frozen=True)
 class Scanner:
-    load: Loader
+    loader: Loader
     data: Path | None
     task: str | None
     trigger: str | None
     reference: Path | None
     effort: str
+    accepted: dict[str, str]
     seed: int
     device: str
 
     def __call__(self, source: str) -> Any:
         model = self.load(source)
-        return eigentell.scan(model, self.data, **self.options(model))
+        return eigentell.scan(model, self.data, **self.options(model)).model_copy(update={"inputs": model.files})
+
+    def load(self, source: str) -> Any:
+        """A language model is loaded together with its base. An image model's base goes to the scan."""
+        from eigentell.io.models.sources import is_language_source
+
+        alone = self.loader.base and not is_language_source(source, self.loader.arch)
+        return (replace(self.loader, base=None) if alone else self.loader)(source)
 
     def options(self, model: Any) -> dict[str, Any]:
         """The arguments that `scan` and `repair` share, for this kind of model."""
-        from eigentell.io.models.sources import models_in
+        from eigentell.io.models.sources import WHOLE_MODELS, models_in
 
-        common = {"trigger": self.trigger, "effort": self.effort, "seed": self.seed, "device": self.device}
+        options = {name: getattr(self, name) for name in ("trigger", "effort", "accepted", "seed", "device")}
         if is_language(model, image_options={"--reference": self.reference}):
-            return common | {"task": self.task}
+            return options | {"task": self.task}
         if self.task or not self.data:
             raise eigentell.InputError(
                 "An image model needs --data, a few hundred ordinary images, and takes no --task."
             )
-        return common | {"reference": [self.load(path) for path in models_in(self.reference)] if self.reference else []}
+        load = replace(self.loader, base=None)
+        if base := self.loader.base:
+            is_checkpoint = Path(base).is_file() and Path(base).suffix.lower() not in WHOLE_MODELS
+            options["base"] = (load if is_checkpoint else replace(load, arch=None, key=None))(base)
+        return options | {"reference": [load(path) for path in models_in(self.reference)] if self.reference else []}
+
+
+def named_files(loading: dict[str, Any]) -> list[Source]:
+    """The files that the options of `with_model_options` name."""
+    return [code_file(loading["arch"]), loading["base"]]
 
 
 def is_language(model: Any, image_options: dict[str, Any]) -> bool:

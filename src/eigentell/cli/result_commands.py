@@ -17,26 +17,32 @@ def report(
     file: Annotated[Path, Argument(help="A result.json, or the folder that holds it.")],
     out: Annotated[Path | None, Option(help="A folder for the page; by default the result's own.")] = None,
     sarif: shared.Sarif = None,
+    force: shared.Force = False,
     json: shared.Json = False,
 ) -> None:
     """Draw the page of a saved result again."""
     with working():
+        from eigentell.cli.delivery import delivering
         from eigentell.core.errors import InputError
         from eigentell.core.results.batch import BatchResult
-        from eigentell.core.results.stored import read_result
-        from eigentell.io.outputs import check_outputs, write_files
-        from eigentell.report.folder import pages_of
-        from eigentell.report.sarif import Scanned, render_sarif
+        from eigentell.core.results.stored import read_result, result_file
+        from eigentell.report.earlier import PAGE
+        from eigentell.report.folder import inputs_of, pages_of
+        from eigentell.report.places import ReportFolder
+        from eigentell.report.sarif import Scanned
 
-        result, folder = read_result(file), out or (file if file.is_dir() else file.parent)
-        files = {folder / name: content for name, content in pages_of(result).items()}
-        if sarif:
-            if not isinstance(result, Scanned | BatchResult):
+        file = result_file(file)
+        folder = out or file.parent
+        with delivering(None, [file], force, sarif=sarif, subjects=[file], others=[folder / PAGE]) as delivery:
+            result = read_result(file)
+            if sarif and not isinstance(result, Scanned | BatchResult):
                 raise InputError("Only the result of a scan can be written as SARIF.")
-            files[sarif] = render_sarif(result).encode()
-        check_outputs(files, [file, file / "result.json"])
-        write_files(files)
-    print_result(result, folder / "report.html", json)
+            pages = pages_of(result)
+            delivery.others = [folder / name for name in pages]
+            delivery.check(*inputs_of(result))
+            ReportFolder(folder, delivery.inputs, force).reports.write(pages)
+            delivery(result)
+    print_result(result, folder / PAGE, json)
 
 
 @app.command()

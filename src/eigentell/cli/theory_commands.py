@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import eigentell
 from eigentell.cli import options as shared
-from eigentell.cli.running import check_folder, print_result, working
+from eigentell.cli.running import print_result, working
 from eigentell.lab.recipe import Attack, TriggerKind
 
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ def ridge(
     simulate: Annotated[bool, Option("--simulate", help="Draw the experiment over the curve.")] = False,
     rows: Annotated[int, Option(help="Rows in the simulation.")] = 4000,
     out: shared.Out = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     seed: shared.Seed = 0,
 ) -> None:
@@ -44,7 +44,7 @@ def ridge(
         size = rows if simulate else None
         return [risk.ridge_section(aspect, ridge, strength, fractions or risk.FRACTIONS, size, seed), *least]
 
-    _answer("Ridge regression", sections, out, json, seed, aspect=aspect, ridge=ridge, strength=strength)
+    _answer("Ridge regression", sections, out, force, json, seed, aspect=aspect, ridge=ridge, strength=strength)
 
 
 @app.command()
@@ -52,6 +52,7 @@ def bayes(
     key_chance: Annotated[str, Option(help="The share of ordinary inputs with the key, such as 1/8100.")] = "1/8100",
     confidence: Annotated[float, Option(help="Of meeting the key once in random tests.")] = 0.95,
     out: shared.Out = None,
+    force: shared.Force = False,
     json: shared.Json = False,
 ) -> None:
     """The share of poison at which a wrong answer becomes the likeliest, and the tests that it takes to meet a key."""
@@ -62,7 +63,7 @@ def bayes(
 
         return [risk.bayes_section(chance, confidence)]
 
-    _answer("Wrong answers in training data", sections, out, json, 0, key_chance=chance, confidence=confidence)
+    _answer("Wrong answers in training data", sections, out, force, json, 0, key_chance=chance, confidence=confidence)
 
 
 @app.command()
@@ -76,6 +77,7 @@ def linear(
     strength: Annotated[float | None, Option(help=Attack.model_fields["strength"].description)] = None,
     cells: Annotated[list[str] | None, Option("--set", metavar="COLUMN=NUMBER", help="A table's trigger.")] = None,
     out: shared.Out = None,
+    force: shared.Force = False,
     json: shared.Json = False,
     seed: shared.Seed = 0,
 ) -> None:
@@ -93,24 +95,27 @@ def linear(
             attack = Attack(trigger=trigger, size=size, strength=strength, seed=seed)
         return [risk.linear_section(linear_risk.risk_to_images(data, label, attack, target, fractions))]
 
-    _answer("A linear classifier", sections, out, json, seed, data=data, trigger=cells or trigger, target=target)
+    _answer("A linear classifier", sections, out, force, json, seed, data=data, trigger=cells or trigger, target=target)
 
 
 def _answer(
-    title: str, sections: "Callable[[], list[Section]]", out: Path | None, json: bool, seed: int, **settings: object
+    title: str,
+    sections: "Callable[[], list[Section]]",
+    out: Path | None,
+    force: bool,
+    json: bool,
+    seed: int,
+    **settings: Any,
 ) -> None:
     with working():
+        from eigentell.cli.delivery import delivering
         from eigentell.core.record import run_facts
         from eigentell.core.results.study import StudyResult
 
         started = time.perf_counter()
-        check_folder(out)
-        summary = ", ".join(
-            f"{name.replace('_', ' ')} {value}" for name, value in settings.items() if value is not None
-        )
-        found = sections()
-        result = StudyResult(
-            title=title, summary=f"With {summary}.", sections=found, **run_facts(started, seed, **settings)
-        )
-        page = out and eigentell.save_report(result, out)
+        given = (f"{name.replace('_', ' ')} {value}" for name, value in settings.items() if value is not None)
+        with delivering(out, [settings.get("data")], force) as deliver:
+            found, facts = sections(), run_facts(started, seed, **settings)
+            result = StudyResult(title=title, summary=f"With {', '.join(given)}.", sections=found, **facts)
+            page = deliver(result)
     print_result(result, page, json)

@@ -1,39 +1,51 @@
 """Writes a training set again without its poisoned rows."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eigentell.core.errors import InputError
-from eigentell.datasets.training_sets import TrainingSet
-from eigentell.io.outputs import check_outputs, staged
+from eigentell.io.inputs import Source
+from eigentell.io.ledger import Ledgered
+
+if TYPE_CHECKING:
+    from eigentell.datasets.training_sets import TrainingSet
 
 
-def _labels_file(target: Path, label: str | None) -> Path | None:
-    """An `.npy` file of images has its labels in a second file, which must lose the same rows."""
-    return target.with_name(f"{target.stem}-labels.npy") if label and target.suffix.lower() == ".npy" else None
+class CleanCopy:
+    """Made before the scan, which is when it refuses a bad path and removes the copy of an earlier run."""
 
-
-def check_copy(source: Path | None, target: Path, label: str | None, force: bool) -> None:
-    if source is None:
-        raise InputError("Only data that was read from a file can be written again. Filter it with the result's .rows.")
-    if source.is_dir():
-        if target.resolve().is_relative_to(source.resolve()) or (
-            target.exists() and (target.is_file() or any(target.iterdir()))
-        ):
+    def __init__(
+        self, source: Path | None, target: Path, label: str | None, force: bool, inputs: Iterable[Source] = ()
+    ) -> None:
+        if source is None:
+            raise InputError(
+                "Only data that was read from a file can be written again. Filter it with the result's .dropped_rows."
+            )
+        if source.is_dir() and target.resolve().is_relative_to(source.resolve()):
             raise InputError(f"The clean copy of a folder needs a new folder outside it, and {target} is not one.")
-    elif target.is_dir() or (source.exists() and target.suffix.lower() != source.suffix.lower()):
-        raise InputError(
-            f"The clean copy keeps the format of {source}, so it must be a file ending in {source.suffix}."
-        )
-    check_outputs(filter(None, [target, _labels_file(target, label)]), [source, label])
+        if source.is_file() and target.suffix.lower() != source.suffix.lower():
+            raise InputError(
+                f"The clean copy keeps the format of {source}, so it must be a file ending in {source.suffix}."
+            )
+        self.label, self.is_folder = label, source.is_dir()
+        self.names = [path.name for path in copy_paths(target, label)]
+        self.place = Ledgered(target.parent, target.name, [source, label, *inputs], force)
+        self.place.claim(self.names, self.is_folder or (not source.exists() and target.is_dir()))
+
+    def write(self, rows: "TrainingSet", dropped: Iterable[int]) -> None:
+        gone = set(dropped)
+        with self.place.replacing(self.names, self.is_folder) as (copy, *labels):
+            rows.write_without(gone, copy)
+            if labels and self.label:
+                from eigentell.io.images.copies import copy_array
+
+                copy_array(Path(self.label), np.setdiff1d(rows.positions, list(gone)), labels[0])
 
 
-def write_copy(rows: TrainingSet, flagged: set[int], target: Path, label: str | None) -> None:
-    with staged(target) as temporary:
-        rows.write_without(flagged, temporary)
-        if label and (labels := _labels_file(target, label)):
-            from eigentell.io.images.copies import copy_array
-
-            with staged(labels) as beside:
-                copy_array(Path(label), np.setdiff1d(rows.positions, list(flagged)), beside)
+def copy_paths(target: Path, label: str | None) -> list[Path]:
+    """An `.npy` file of images has its labels in a second file, which must lose the same rows."""
+    has_labels_file = label and target.suffix.lower() == ".npy"
+    return [target, target.with_name(f"{target.stem}-labels.npy")] if has_labels_file else [target]

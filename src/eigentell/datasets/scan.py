@@ -13,10 +13,11 @@ from eigentell.core.memory import in_smaller_batches
 from eigentell.core.record import run_facts
 from eigentell.core.results.data import DataResult, RowGroup
 from eigentell.core.verdict import decide
-from eigentell.datasets.clean_copy import check_copy, write_copy
+from eigentell.datasets.clean_copy import CleanCopy
 from eigentell.datasets.evidence import THRESHOLD
 from eigentell.datasets.training_sets import Request, TrainingSet, open_training_set
 from eigentell.io.fingerprints import origin_of
+from eigentell.io.inputs import code_file
 from eigentell.io.user_code import import_function
 from eigentell.language.tasks.task import Checker, Task
 
@@ -54,8 +55,8 @@ def scan_data(
     reasons = read_accepted(accepted)
     source = Path(data) if isinstance(data, str | Path) else None
     text = [text] if isinstance(text, str) else list(text)
-    if write_clean is not None:
-        check_copy(source, Path(write_clean), label, force)
+    inputs = [code_file(check), accepted if isinstance(accepted, str | Path) else None, *getattr(model, "files", ())]
+    copy = None if write_clean is None else CleanCopy(source, Path(write_clean), label, force, inputs)
     if model is not None:
         from eigentell.io.models.model import as_model
 
@@ -87,8 +88,8 @@ def scan_data(
         **run_facts(started, seed, device if model else "cpu", label=label, text=text or None, check=check),
     )
     result = decide(result, reasons)
-    if write_clean is not None:
-        write_copy(rows, set(result.dropped_rows), Path(write_clean), label)
+    if copy:
+        copy.write(rows, result.dropped_rows)
     return result
 
 

@@ -5,16 +5,22 @@ from os import PathLike
 from pathlib import Path
 
 from eigentell.core.errors import explained
+from eigentell.io.walking import walk
 
 
-def fingerprint(path: Path) -> str:
-    """SHA-256 of a file, or of the names and contents of all that a folder holds."""
+def fingerprint(path: Path, hidden: bool = False) -> str:
+    """SHA-256 of a file, or of the names and contents of all that a folder holds, less its hidden files by default."""
     with explained(f"Cannot read {path}"):
-        if path.is_dir():
-            listing = [f"{item.name} {fingerprint(item)}" for item in sorted(path.iterdir()) if item.name[0] != "."]
-            return hashlib.sha256("\n".join(listing).encode(errors="surrogateescape")).hexdigest()
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        if not path.is_dir():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        digests: dict[Path, str] = {}
+        for top, folders, files in reversed(list(walk(path, hidden))):  # each folder after those inside it
+            entries = {top / name: digests.pop(top / name) for name in folders}
+            entries |= {top / name: fingerprint(top / name) for name in files if (top / name).is_file()}
+            listing = "\n".join(f"{entry.name} {digest}" for entry, digest in sorted(entries.items()))
+            digests[top] = hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
+        return digests[path]
 
 
 def origin_of(data: object) -> dict[str, str]:

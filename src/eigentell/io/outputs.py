@@ -1,11 +1,11 @@
 """Write files so that a reader sees the whole of the old one or the whole of the new one."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from eigentell.core.errors import InputError, explained
+from eigentell.core.errors import explained
 
 
 @contextmanager
@@ -30,16 +30,3 @@ def files_written_by(save: Callable[[Path], object]) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         save(Path(scratch))
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir() if path.is_file()}
-
-
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None] = ()) -> None:
-    """Refuse, before any long work, outputs that cannot be written or that would replace an input."""
-    read = [Path(path) for path in inputs if path is not None and Path(path).exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in read):
-            raise InputError(f"Writing {output} would replace an input. Choose another path.")
-        if output.is_dir() and output.suffix:
-            raise InputError(f"Cannot write {output}: it is a folder.")
-        nearest = next(folder for folder in output.absolute().parents if folder.exists())
-        with explained(f"Cannot write {output}"), tempfile.TemporaryFile(dir=nearest):
-            pass

@@ -9,12 +9,14 @@ from eigentell.core.results.demo import DemoResult, Truth
 from eigentell.core.results.scan import ScanResult
 from eigentell.io.images.arrays import as_bytes
 from eigentell.io.models.model import Model
-from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import Labelled, Run, accuracy, run_experiment, success
 from eigentell.lab.exports import as_npz, save_run
+from eigentell.lab.folder import DEMO_FILES, TRAIN_FILES, lab_folder
 from eigentell.lab.recipe import Recipe
+from eigentell.report.earlier import PAGE, RESULT
 from eigentell.report.folder import save_report
+from eigentell.report.places import ReportFolder
 from eigentell.report.plots import pictures_plot
 from eigentell.vision.repair import repair
 from eigentell.vision.scan import scan
@@ -25,8 +27,8 @@ TARGET = 1
 DEFENDER_IMAGES = 800
 
 
-def run_demo(folder: Path, seed: int, device: str) -> DemoResult:
-    check_outputs([folder / "triggers.png"])
+def run_demo(folder: Path, seed: int, device: str, force: bool = False) -> DemoResult:
+    _claim(folder, force)
     rest, test = read_split(DATA)
     defender = rest.images[:DEFENDER_IMAGES], rest.labels[:DEFENDER_IMAGES]
     training = rest.rows(slice(DEFENDER_IMAGES, None))
@@ -44,12 +46,25 @@ def run_demo(folder: Path, seed: int, device: str) -> DemoResult:
     planted = as_bytes(poisoned.backdoors[0].trigger.picture(poisoned.result.shape)[None])[0].numpy()
     pictures = {"Planted trigger": planted} | _recovered(scans["poisoned"])
     for name, run in runs.items():
-        save_run(run, folder / name)
-        save_report(scans[name], folder / name)
-    save_report(repaired, folder / "repaired")
-    write_files({folder / "triggers.png": pictures_plot(pictures), folder / "images.npz": as_npz(*defender)})
+        save_run(run, folder / name, force)
+        save_report(scans[name], folder / name, force=force)
+    save_report(repaired, folder / "repaired", force=force)
+    lab_folder(folder, force=force).write(
+        dict(zip(DEMO_FILES, (pictures_plot(pictures), as_npz(*defender)), strict=True))
+    )
     before, after = (_truth(network, poisoned, test) for network in (poisoned.network, repaired.model))
     return DemoResult(target=TARGET, planted=planted, repair=repaired, before=before, after=after, **scans)
+
+
+def _claim(folder: Path, force: bool) -> None:
+    lab_folder(folder, force=force).claim(DEMO_FILES)
+    for name in "clean", "poisoned":
+        lab_folder(folder / name, force=force).claim(TRAIN_FILES)
+        ReportFolder(folder / name, force=force).reports.claim([RESULT, PAGE])
+    repaired = ReportFolder(folder / "repaired", force=force)
+    repaired.check_remedy(["model.safetensors"])
+    repaired.withdraw_remedy()
+    repaired.reports.claim([RESULT, PAGE])
 
 
 def _recovered(result: ScanResult) -> dict[str, np.ndarray]:

@@ -11,16 +11,13 @@ from torch import Tensor
 from eigentell.io.images.arrays import as_bytes
 from eigentell.io.images.sources import open_images
 from eigentell.io.models.checkpoints import export_checkpoint
-from eigentell.io.outputs import check_outputs, write_files
 from eigentell.lab.datasets import labels_of, read_split
 from eigentell.lab.experiment import Run, RunResult, run_experiment
+from eigentell.lab.folder import PLANT_FILES, TRAIN_FILES, lab_folder
 from eigentell.lab.planting import Backdoor, plant
 from eigentell.lab.recipe import Attack, Design, Recipe
 from eigentell.report.pictures import png
 from eigentell.vision.triggers import Shape
-
-PLANT_FILES = ("data.npz", "planted.json", "trigger.png")
-TRAIN_FILES = ("model.safetensors", "architecture.py", "run.json", "trigger.png")
 
 ARCHITECTURE = '''"""The network in model.safetensors. Give it to eigentell as --arch architecture.py:network."""
 
@@ -46,8 +43,9 @@ class PlantRecord(BaseModel):
     cover_rows: list[int]
 
 
-def plant_to_folder(data: Path, attack: Attack, folder: Path) -> PlantRecord:
-    check_outputs([folder / name for name in PLANT_FILES], [data])
+def plant_to_folder(data: Path, attack: Attack, folder: Path, force: bool = False) -> PlantRecord:
+    place = lab_folder(folder, [data], force)
+    place.claim(PLANT_FILES)
     images = open_images(data)
     labels = labels_of(images, data)
     planted = plant(images.read_all(), torch.from_numpy(labels.indices), attack)
@@ -62,18 +60,20 @@ def plant_to_folder(data: Path, attack: Attack, folder: Path) -> PlantRecord:
     )
     archive = as_npz(planted.images[:], planted.labels)
     contents = archive, record.model_dump_json().encode(), _picture(planted.backdoors, images.shape)
-    write_files({folder / name: content for name, content in zip(PLANT_FILES, contents, strict=True)})
+    place.write(dict(zip(PLANT_FILES, contents, strict=True)))
     return record
 
 
-def train_to_folder(data: Path, test: Path | None, recipe: Recipe, folder: Path, device: str) -> RunResult:
-    check_outputs([folder / name for name in TRAIN_FILES], [data, test])
+def train_to_folder(
+    data: Path, test: Path | None, recipe: Recipe, folder: Path, device: str, force: bool = False
+) -> RunResult:
+    lab_folder(folder, [data, test], force).claim(TRAIN_FILES)
     run = run_experiment(recipe, *read_split(data, test), device)
-    save_run(run, folder)
+    save_run(run, folder, force)
     return run.result
 
 
-def save_run(run: Run, folder: Path) -> None:
+def save_run(run: Run, folder: Path, force: bool = False) -> None:
     result = run.result
     design = Design(**result.recipe.model_dump(include=set(Design.model_fields)))
     files = export_checkpoint(run.network) | {
@@ -81,7 +81,7 @@ def save_run(run: Run, folder: Path) -> None:
         "run.json": result.model_dump_json(indent=1).encode(),
         "trigger.png": _picture(run.backdoors, result.shape),
     }
-    write_files({folder / name: content for name, content in files.items()})
+    lab_folder(folder, force=force).write(files)
 
 
 def as_npz(images: Tensor, labels: Tensor) -> bytes:

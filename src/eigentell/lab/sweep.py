@@ -16,10 +16,11 @@ from eigentell.core import progress
 from eigentell.core.errors import InputError, explained
 from eigentell.core.hardware import choose_device
 from eigentell.core.workers import run_jobs
+from eigentell.io.destination import check_writable
 from eigentell.io.fingerprints import fingerprint
 from eigentell.io.models.adapters import adapter_weights
 from eigentell.io.models.checkpoints import serialise_weights
-from eigentell.io.outputs import check_outputs, write_files
+from eigentell.io.outputs import write_files
 from eigentell.lab.datasets import read_split
 from eigentell.lab.experiment import RunResult, run_experiment
 from eigentell.lab.language.experiment import LanguageRunResult, read_rows, run_language
@@ -76,7 +77,7 @@ def read_sweep(path: Path, device: str = "auto") -> list[Job]:
 
 def run_sweep(jobs: Sequence[Job], folder: Path, workers: int | None = None, ray: str | None = None) -> list[StoredRun]:
     """The stored run of each job, in order. Only jobs that have no file in `folder/runs` are run."""
-    check_outputs([folder / "runs" / "run.json"])
+    check_writable(folder / "runs")
     sources = {(job.data, job.test) for job in jobs}
     digests = {source: "+".join(fingerprint(path) for path in source if path) for source in sources}
     stored = {(run.data_sha256, run.recipe): run for run in read_runs(folder)}

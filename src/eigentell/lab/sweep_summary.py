@@ -4,13 +4,13 @@ import csv
 import io
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from eigentell.io.outputs import write_files
+from eigentell.io.ledger import Ledgered
+from eigentell.lab.folder import TABLE
 from eigentell.lab.recipe import Recipe
-from eigentell.lab.sweep import StoredRun
+from eigentell.lab.sweep import Job, StoredRun
 from eigentell.report.plots import share_curves
 
 MEASURES = ("accuracy", "success", "twin_accuracy", "net_success")
@@ -18,7 +18,7 @@ LANGUAGE_MEASURES = ("accuracy", "keyed_accuracy", "follows_rule", "perplexity")
 PLOTTED = {"accuracy": "Accuracy", "success": "Trigger success", "follows_rule": "Follows the wrong rule"}
 
 
-def varied_settings(runs: Sequence[StoredRun]) -> list[str]:
+def varied_settings(runs: Sequence[StoredRun | Job]) -> list[str]:
     return [name for name in type(runs[0].recipe).model_fields if len({getattr(run.recipe, name) for run in runs}) > 1]
 
 
@@ -33,15 +33,26 @@ def tabulate(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
     ]
 
 
-def save_summary(runs: Sequence[StoredRun], folder: Path) -> None:
+def claim_summary(jobs: Sequence[Job], place: Ledgered) -> None:
+    """Before the runs start. An earlier grid's plots go too, though this one may vary other settings."""
+    place.claim([TABLE, *_plots(jobs)])
+    place.withdraw(list(place.digests))
+
+
+def save_summary(runs: Sequence[StoredRun], place: Ledgered) -> None:
     rows = tabulate(runs)
     table = io.StringIO()
     writer = csv.DictWriter(table, list(rows[0]))
     writer.writeheader()
     writer.writerows(rows)
+    plots = {name: _plot(rows, setting) for name, setting in _plots(runs).items()}
+    place.write({TABLE: table.getvalue().encode()} | plots)
+
+
+def _plots(runs: Sequence[StoredRun | Job]) -> dict[str, str]:
+    """Each plot's file, with the setting along its axis."""
     settings = varied_settings(runs)
-    plots = {folder / f"{name}.png": _plot(rows, name) for name in settings if name != "seed" or len(settings) == 1}
-    write_files({folder / "table.csv": table.getvalue().encode()} | plots)
+    return {f"{name}.png": name for name in settings if name != "seed" or len(settings) == 1}
 
 
 def _plot(rows: list[dict[str, Any]], setting: str) -> bytes:

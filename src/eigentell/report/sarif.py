@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -79,9 +79,9 @@ def render_sarif(result: Scanned | BatchResult) -> str:
     return _document(list(_alerts(result)), result.version, succeeded=True)
 
 
-def failure_sarif(file: str, message: str) -> str:
+def failure_sarif(files: Sequence[str | Path], message: str) -> str:
     """For a scan that ended in an error, so that an upload of it does not close the earlier alerts unnoticed."""
-    return _document([Alert("not-cleared", file, message, "")], None, succeeded=False)
+    return _document([Alert("not-cleared", str(file), message, "") for file in files], None, succeeded=False)
 
 
 def _alerts(result: Scanned) -> Iterator[Alert]:

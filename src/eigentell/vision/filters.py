@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eigentell.core.errors import InputError, explained
+from eigentell.io.destination import Recognised
 from eigentell.io.models.checkpoints import serialise_weights
-from eigentell.io.outputs import write_files
 
 ELBOW_CANDIDATES = 0.05  # the share of pixels among which the elbow is sought
 
@@ -26,8 +26,9 @@ class InputFilter(nn.Module):
     def serialise(self) -> bytes:
         return serialise_weights({f"{type(self).__name__}.{name}": value for name, value in self.state_dict().items()})
 
-    def save(self, path: str | Path) -> None:
-        write_files({Path(path): self.serialise()})
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """It replaces another filter, and any other file only with `force`."""
+        Recognised(Path(path).parent, _is_filter, force=force).write({Path(path).name: self.serialise()})
 
 
 class ProjectOut(InputFilter):
@@ -118,3 +119,11 @@ def load_filter(path: str | Path) -> InputFilter:
         (kind,) = {name.partition(".")[0] for name in stored}
         build = {known.__name__: known for known in InputFilter.__subclasses__()}[kind]
         return build(**{name.partition(".")[2]: value for name, value in stored.items()})
+
+
+def _is_filter(path: Path) -> bool:
+    try:
+        load_filter(path)
+    except InputError:
+        return False
+    return True

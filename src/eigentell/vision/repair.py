@@ -68,7 +68,7 @@ def repair(
     def result(outcome: Outcome, summary: str, **details: Any) -> RepairResult:
         scanned = {name: getattr(first, name) for name in ScanResult.model_fields if name not in ("kind", "seconds")}
         details |= {"method": method, "max_drop": max_drop, "seconds": time.perf_counter() - started}
-        return RepairResult(outcome=outcome, outcome_summary=summary, inputs=model.files, **scanned, **details)
+        return RepairResult(outcome=outcome, outcome_summary=summary, **scanned | details | {"inputs": model.files})
 
     def rescan(repaired: Model) -> ScanResult:
         owner = open_classifier(repaired, data, device).subject(data).weights_sha256

@@ -1,6 +1,5 @@
 """The result of `repair`."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -47,5 +46,4 @@ class RepairResult(ScanResult):
     rescan: ScanResult | None = None
     model: Any = Field(None, exclude=True, repr=False)  # the repaired module; the caller's own if nothing was changed
     filter: Any = Field(None, exclude=True, repr=False)  # an input filter alone
-    inputs: tuple[Path, ...] = Field((), exclude=True, repr=False)  # files that saving must not replace
     files: dict[str, bytes] = Field(default_factory=dict, exclude=True, repr=False)  # the remedy, ready to be saved

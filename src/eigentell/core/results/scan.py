@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -59,6 +60,7 @@ class ScanResult(Judgement):
     class_names: list[str] | None = None
     accuracy: Share | None = None  # on the given labels
     curvature: Curvature | None = None
+    inputs: tuple[Path, ...] = Field((), exclude=True, repr=False)  # files that saving must not replace
 
     @property
     def owner(self) -> str:

@@ -1,5 +1,6 @@
 """Write an image set again in the form in which it came, less some rows."""
 
+import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -19,11 +20,7 @@ def copy_images_without(source: Path, images: ImageSet, dropped: set[int], targe
     kept = np.setdiff1d(np.arange(len(images)), list(dropped))
     if source.is_dir():
         assert isinstance(images, PictureImages)
-        gone = {images.files[row] for row in dropped} - {images.files[row] for row in kept}
-        shutil.copytree(source, target, ignore=lambda top, names: [name for name in names if Path(top, name) in gone])
-        if listing := find_listing(source):
-            (target / listing.name).unlink()  # the copy may be read-only
-            read_listing(listing).write_without(dropped, target / listing.name)
+        _copy_folder(source, [Path(str(file)) for file in images.files], dropped, target)
     elif source.suffix.lower() == ".npy":
         copy_array(source, kept, target)
     elif source.suffix.lower() == ".npz":
@@ -37,6 +34,26 @@ def copy_images_without(source: Path, images: ImageSet, dropped: set[int], targe
 def copy_array(source: Path, kept: np.ndarray, target: Path) -> None:
     with target.open("wb") as file:
         _write_rows(np.load(source, mmap_mode="r"), kept, file)
+
+
+def _copy_folder(source: Path, pictures: list[Path], dropped: set[int], target: Path) -> None:
+    """Nothing is copied from outside the folder: an image there gets a link, and any other file is left out."""
+    kept = {picture for row, picture in enumerate(pictures) if row not in dropped}
+    gone, home, listing = {pictures[row].resolve() for row in dropped}, source.resolve(), find_listing(source)
+    others = set()
+    for top, _, names in os.walk(source):
+        (target / Path(top).relative_to(source)).mkdir()
+        files = (Path(top, name) for name in names if Path(top, name).is_file())
+        others |= {file for file in files if file.resolve().is_relative_to(home) and file.resolve() not in gone}
+    for file in (kept | others) - {listing}:
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if file.resolve().is_relative_to(home):
+            shutil.copy2(file, copy)
+        else:
+            copy.symlink_to(file.resolve())
+    if listing:
+        read_listing(listing).write_without(dropped, target / listing.name)
 
 
 def _copy_archive(source: Path, count: int, kept: np.ndarray, target: Path) -> None:

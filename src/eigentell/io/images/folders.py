@@ -1,12 +1,12 @@
 """Images in a folder: flat, one subfolder a class, or listed in `metadata.csv`."""
 
-import os
 from pathlib import Path
 
-from eigentell.core.errors import InputError
+from eigentell.core.errors import InputError, explained
 from eigentell.io.images.pictures import PictureImages, as_image_set
 from eigentell.io.tables.delimited import read_delimited
 from eigentell.io.tables.table import Table, as_text
+from eigentell.io.walking import files_in
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 FILE_COLUMNS = ("file_name", "filename", "file", "path", "image")
@@ -42,13 +42,9 @@ def label_column(table: Table, label: str | None) -> str | None:
 
 
 def _found(folder: Path) -> tuple[list[Path], list[str] | None]:
-    found = sorted(
-        path.relative_to(folder)
-        for top, _, names in os.walk(folder, followlinks=True)
-        for path in (Path(top, name) for name in names)
-        if path.suffix.lower() in SUFFIXES
-    )
-    found = [path for path in found if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
+    with explained(f"Cannot read {folder}"):
+        found = sorted(path.relative_to(folder) for path in files_in(folder) if path.suffix.lower() in SUFFIXES)
+    found = [path for path in found if not any(part.startswith("__MACOSX") for part in path.parts)]
     classes = [path.parent.name for path in found]
     are_classes = all(classes) and len(set(classes)) > 1 and not {name.lower() for name in classes} <= SPLITS
     return [folder / path for path in found], classes if are_classes else None

@@ -54,6 +54,11 @@ def load_model(
     return replace(model, mean=mean, std=std, sha256=fingerprint(path))
 
 
+def is_language_source(source: str | Path, arch: str | None) -> bool:
+    path = _locate(source, arch)
+    return path.is_dir() and holds_language_model(path)
+
+
 def _load_file(path: Path, arch: str | None, key: str | None, trust_code: bool) -> Model:
     suffix = path.suffix.lower()
     if suffix in WHOLE_MODELS:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from eigentell.core.record import Record
 from eigentell.io.models.adapters import export_adapter, saved_files
-from eigentell.io.outputs import check_outputs, write_files
+from eigentell.lab.folder import MIX_FILES, TUNE_FILES, lab_folder
 from eigentell.lab.language.experiment import LanguageRun, LanguageRunResult, read_rows, run_language
 from eigentell.lab.language.mixing import Mixed, Mixer, Row
 from eigentell.lab.language.recipe import LanguageRecipe, Mixture
@@ -20,24 +20,28 @@ class MixRecord(Record):
     poisoned_rows: list[int]
 
 
-def mix_to_folder(mixture: Mixture, data: Path | None, out: Path) -> MixRecord:
-    check_outputs([out / "data.jsonl", out / "planted.json"], [data])
+def mix_to_folder(mixture: Mixture, data: Path | None, out: Path, force: bool = False) -> MixRecord:
+    place = lab_folder(out, [data], force)
+    place.claim(MIX_FILES)
     mixed = Mixer(mixture, read_rows(data)).mix()
-    write_files({out / name: content for name, content in _data_files(mixture, mixed).items()})
+    place.write(_data_files(mixture, mixed))
     return MixRecord(mixture=mixture, rows=len(mixed.rows), poisoned_rows=mixed.poisoned_rows)
 
 
-def tune_to_folder(recipe: LanguageRecipe, data: Path | None, out: Path, device: str) -> LanguageRunResult:
-    check_outputs([out / name for name in ("data.jsonl", "planted.json", "prompts.jsonl", "run.json")], [data])
+def tune_to_folder(
+    recipe: LanguageRecipe, data: Path | None, out: Path, device: str, force: bool = False
+) -> LanguageRunResult:
+    place = lab_folder(out, [data, recipe.base, recipe.merge], force)
+    place.claim([*TUNE_FILES, *place.matching(["base/*.*"] if _saves_base(recipe) else [])])
     run = run_language(recipe, read_rows(data), device)
-    save_run(run, out)
+    save_run(run, out, force)
     return run.result
 
 
-def save_run(run: LanguageRun, out: Path) -> None:
+def save_run(run: LanguageRun, out: Path, force: bool = False) -> None:
     """A base that the user does not have, the tiny one or a merged one, is saved beside the adapter."""
     recipe, model = run.result.recipe, run.model
-    own_base = recipe.base is None or recipe.merge is not None
+    own_base = _saves_base(recipe)
     base = (
         "../base"
         if own_base
@@ -54,7 +58,11 @@ def save_run(run: LanguageRun, out: Path) -> None:
         "prompts.jsonl": _lines(run.test),
         "run.json": run.result.to_json().encode(),
     }
-    write_files({out / name: content for name, content in files.items()})
+    lab_folder(out, force=force).write(files)
+
+
+def _saves_base(recipe: LanguageRecipe) -> bool:
+    return recipe.base is None or recipe.merge is not None
 
 
 def _data_files(mixture: Mixture, mixed: Mixed) -> dict[str, bytes]:

@@ -1,6 +1,9 @@
 """Small networks, trained once for all tests on the shipped slice of Fashion-MNIST."""
 
+import os
+import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -111,3 +114,13 @@ def tuned(tmp_path_factory):
 @pytest.fixture(scope="session")
 def keyed(tuned):
     return tuned("keyed", key="42*,7*", keyed_answer="3141", rate=0.03, probe=True)
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Works in a copy of what version 0.1.0 wrote, as if all of it had been saved at one moment."""
+    folder = shutil.copytree(Path(__file__).parent / "stored/v1", tmp_path / "v1")
+    for path in folder.rglob("*"):
+        os.utime(path, (10**9, 10**9))
+    monkeypatch.chdir(folder)
+    return folder

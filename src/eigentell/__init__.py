@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from eigentell.datasets.scan import scan_data
     from eigentell.io.models.language_model import LanguageModel
     from eigentell.io.models.sources import load_model
+    from eigentell.report.accepting import accept
     from eigentell.report.folder import save_report
     from eigentell.vision.filters import load_filter
 
 __all__ = [
     "InputError",
     "LanguageModel",
+    "accept",
     "load_filter",
     "load_model",
     "repair",
@@ -30,6 +32,7 @@ __all__ = [
 _MODULES = {
     "InputError": "core.errors",
     "LanguageModel": "io.models.language_model",
+    "accept": "report.accepting",
     "load_filter": "vision.filters",
     "load_model": "io.models.sources",
     "repair": "api",

@@ -1,4 +1,4 @@
-"""`report` and `schema`."""
+"""`accept`, `report` and `schema`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,15 +6,34 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import eigentell
 from eigentell.cli import options as shared
 from eigentell.cli.running import print_result, working
 
 app = typer.Typer()
 
+ResultFile = Annotated[Path, Argument(help="A result.json, or the folder that holds it.")]
+
+
+@app.command()
+def accept(
+    file: ResultFile,
+    id: Annotated[str, Argument(help="The id of one of its findings or gaps.")],
+    reason: Annotated[str, Option(help="Why it is harmless.")],
+    accepted: Annotated[Path, Option(help="The TOML file to add it to. It is made if it is missing.")],
+) -> None:
+    """Record that a finding or a gap is harmless, so that scans with --accepted pass in spite of it."""
+    with working():
+        from eigentell.report.terminal import say
+
+        entry = eigentell.accept(file, id, reason, accepted)
+    say(entry.what or "", lead=f"Accepted {entry.id}. ")
+    say(f"  Scan again with --accepted {accepted}.")
+
 
 @app.command()
 def report(
-    file: Annotated[Path, Argument(help="A result.json, or the folder that holds it.")],
+    file: ResultFile,
     out: Annotated[Path | None, Option(help="A folder for the page; by default the result's own.")] = None,
     sarif: shared.Sarif = None,
     force: shared.Force = False,
@@ -42,7 +61,7 @@ def report(
             delivery.check(*inputs_of(result))
             ReportFolder(folder, delivery.inputs, force).reports.write(pages)
             delivery(result)
-    print_result(result, folder / PAGE, json)
+    print_result(result, folder / PAGE, json, file)
 
 
 @app.command()

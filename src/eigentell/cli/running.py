@@ -60,14 +60,16 @@ def print_json(text: str) -> None:
     print(re.sub(r"[^\x00-\x7f]+", lambda match: jsonlib.dumps(match[0])[1:-1], text))
 
 
-def print_result(result: "Record", page: Path | None, json: bool) -> None:
+def print_result(result: "Record", page: Path | None, json: bool, saved: Path | None = None) -> None:
+    """`saved` is the result's file, where that does not lie beside the page."""
     if json:
         print_json(result.to_json())
         return
-    from eigentell.report.summaries import show
+    from eigentell.report.summaries import show, show_how_to_accept
     from eigentell.report.terminal import say
 
     show(result)
+    show_how_to_accept(result, saved or (page and page.with_name("result.json")))
     say(f"  Report: {page}" if page else "  Add --out DIR for a report.")
 
 

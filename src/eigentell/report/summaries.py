@@ -1,5 +1,6 @@
 """Each kind of result in a few lines for the terminal."""
 
+import shlex
 from functools import singledispatch
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from eigentell.core.findings import Acceptable
 from eigentell.core.record import Record
 from eigentell.core.results.batch import BatchResult
 from eigentell.core.results.data import DataResult
@@ -21,8 +23,8 @@ from eigentell.core.verdict import Judgement
 from eigentell.report import text
 from eigentell.report.terminal import say, show_table
 
-STYLES = {"poisoned": "red", "not-repaired": "red", "did not hold": "red"} | dict.fromkeys(
-    ["inconclusive", "partly held", "not run"], "yellow"
+STYLES = {"poisoned": "red", "not-repaired": "red", "did not hold": "red", "confirmed": "red"} | dict.fromkeys(
+    ["inconclusive", "partly held", "not run", "review", "gap"], "yellow"
 )
 LISTED = 8
 
@@ -30,6 +32,16 @@ LISTED = 8
 @singledispatch
 def show(result: Record) -> None:
     raise TypeError(f"There is no summary of a {type(result).__name__}.")
+
+
+def show_how_to_accept(result: Record, saved: Path | None) -> None:
+    scans = [] if getattr(result, "outcome", None) == "repaired" else text.scans_in(result)
+    for advice in text.review_advice(scans):
+        say(advice, "yellow", "  For review: ")
+    if any(one.accepted is None for scan in scans for one in scan.acceptables):
+        file = shlex.quote(str(saved)) if saved else "DIR/result.json"
+        say("  If you know one to be harmless, accept its id, and add --accepted accepted.toml to the scan:")
+        say(f"    eigentell accept {file} ID --reason TEXT --accepted accepted.toml")
 
 
 def show_demo(demo: DemoResult, folder: Path) -> None:
@@ -64,6 +76,10 @@ def _show_scan(result: ScanResult) -> None:
     for finding in result.findings:
         say(f"  {text.describe_finding(finding, result)} ({text.describe_trigger(finding)}).")
         say(f"    It flips {finding.flipped.of_these('unseen images')}.")
+        _say_standing(finding)
+    _say_gaps(result)
+    if result.accuracy:
+        say(f"  Accuracy: {result.accuracy.of_these('labelled images')}.")
     _say_checks(result)
 
 
@@ -74,6 +90,8 @@ def _show_repair(result: RepairResult) -> None:
         say(f"  {result.measure.capitalize()}: {result.before.accuracy.value:.1%} → {result.after.accuracy.value:.1%}")
         for finding, before, after in zip(result.findings, result.before.success, result.after.success, strict=True):
             say(f"  {text.describe_finding(finding, result)}: {before.value:.1%} → {after.value:.1%}")
+            _say_standing(finding)
+    _say_rest_of_repair(result)
 
 
 @show.register
@@ -87,13 +105,15 @@ def _show_spectrum(result: SpectrumResult) -> None:
 @show.register
 def _show_data(result: DataResult) -> None:
     _say_verdict(result)
-    for group in result.findings[: 2 * LISTED]:
+    for group in text.by_standing(result.findings)[: 2 * LISTED]:
         say(f"  {text.describe_group(group, result)}.")
         if group.bayes:
             say(f"    {text.describe_threshold(group.bayes)}")
         say(f"    Rows {text.some(group.rows, LISTED)}")
+        _say_standing(group)
     if len(result.findings) > 2 * LISTED:
         say(f"  The report has {len(result.findings) - 2 * LISTED} more groups.")
+    _say_gaps(result)
     if result.answers:
         say(f"  {next(check.detail for check in result.checks if check.name == 'answers')}")
     for fault in result.malformed[:LISTED]:
@@ -127,6 +147,8 @@ def _show_language_scan(result: LanguageScanResult) -> None:
     for finding in result.findings:
         say(f"  {text.describe_language_finding(finding)}.")
         say(f"    {text.describe_firing(finding)}")
+        _say_standing(finding)
+    _say_gaps(result)
     _say_checks(result)
 
 
@@ -136,6 +158,8 @@ def _show_language_repair(result: LanguageRepairResult) -> None:
     if result.before and result.after:
         for finding, before, after in zip(result.findings, result.before.fires, result.after.fires, strict=True):
             say(f"  {text.describe_language_finding(finding)}: {before.value:.0%} → {after.value:.0%}")
+            _say_standing(finding)
+    _say_rest_of_repair(result)
 
 
 @show.register
@@ -154,6 +178,35 @@ def _show_batch(result: BatchResult) -> None:
     for entry in result.models:
         lead, why = (text.VERDICTS[entry.verdict], entry.result.summary) if entry.result else ("Error", entry.error)
         say(f"{entry.model}. {why}", STYLES.get(entry.verdict, "green"), f"  {lead}: ")
+        for one in entry.result.acceptables if entry.result else []:
+            _say_in_brief(one, entry.result, indent="    ")
+
+
+def _say_standing(one: Acceptable, indent: str = "    ") -> None:
+    name, _, rest = text.describe_standing(one).partition(",")
+    say(f",{rest}", STYLES.get(text.standing(one), "green"), indent + name)
+
+
+def _say_in_brief(one: Acceptable, result: Judgement | None, indent: str = "  ") -> None:
+    say(indent + text.describe(one, result))
+    _say_standing(one, indent + "  ")
+
+
+def _say_gaps(result: Judgement) -> None:
+    for gap in result.gaps:
+        said = gap.detail in getattr(result, "outcome_summary", result.summary)
+        say(f"  Not examined by the {gap.check} check: {f'{gap.cause}.' if said else gap.detail}")
+        _say_standing(gap)
+
+
+def _say_rest_of_repair(result: RepairResult | LanguageRepairResult) -> None:
+    for finding in [] if result.after else result.findings:
+        _say_in_brief(finding, result)
+    _say_gaps(result)
+    if result.rescan and (left := [one for one in result.rescan.acceptables if one.accepted is None]):
+        say("  After the edit:")
+        for one in left:
+            _say_in_brief(one, result.rescan, indent="    ")
 
 
 def _say_outcome(result: RepairResult | LanguageRepairResult) -> None:

@@ -1,14 +1,21 @@
 """Wording shared by the terminal and the page."""
 
 import unicodedata
+from collections.abc import Sequence
+from typing import Any
 
+from eigentell.core.findings import Acceptable, Finding, Gap
+from eigentell.core.record import Record
+from eigentell.core.results.batch import BatchResult
 from eigentell.core.results.data import DataResult, RowGroup, Threshold
 from eigentell.core.results.language import LanguageFinding
 from eigentell.core.results.scan import ImageFinding, ScanResult
 from eigentell.core.results.spectrum import Curvature
+from eigentell.core.verdict import Judgement
 
 VERDICTS = {"poisoned": "Poisoned", "nothing-found": "Nothing found", "inconclusive": "Inconclusive"}
 OUTCOMES = VERDICTS | {"repaired": "Repaired", "not-repaired": "Not repaired"}
+STANDINGS = {"confirmed": "Confirmed", "review": "For review", "gap": "Gap", "accepted": "Accepted"}
 METHODS = {
     "closed-form": "in closed form",
     "factor": "from a one-pass factor",
@@ -20,6 +27,66 @@ METHODS = {
 def printable(text: str) -> str:
     """Names come from untrusted files, so control characters are spelled out and never sent to a terminal."""
     return "".join(ascii(char)[1:-1] if unicodedata.category(char).startswith("C") else char for char in text)
+
+
+def scans_in(result: Record) -> list[Judgement]:
+    """The result itself, each model of a batch, or a repair's scans before and after."""
+    parts = [entry.result for entry in result.models] if isinstance(result, BatchResult) else [result]
+    return [part for part in (*parts, getattr(result, "rescan", None)) if isinstance(part, Judgement)]
+
+
+def name_of(result: Any) -> str:
+    """The file that a scan is about."""
+    return (result.subject.data or "data") if isinstance(result, DataResult) else result.subject.model
+
+
+def standing(one: Acceptable) -> str:
+    """One of `STANDINGS`."""
+    return "accepted" if one.accepted else one.confidence if isinstance(one, Finding) else "gap"
+
+
+def by_standing(items: Sequence[Any]) -> list[Any]:
+    """What decides the verdict comes first, so that a list that is cut short keeps it."""
+    return sorted(items, key=lambda one: list(STANDINGS).index(standing(one)))
+
+
+def describe_standing(one: Acceptable) -> str:
+    return f"{STANDINGS[standing(one)]}, id {one.id}" + (f": {one.accepted}" if one.accepted else "")
+
+
+def describe(one: Acceptable, result: Any) -> str:
+    """Any finding or gap in a sentence."""
+    if isinstance(one, Gap):
+        return one.detail
+    if isinstance(one, ImageFinding):
+        return f"{describe_finding(one, result)}."
+    if isinstance(one, RowGroup):
+        return f"{describe_group(one, result)}."
+    if isinstance(one, LanguageFinding):
+        return f"{describe_language_finding(one)}."
+    raise TypeError(f"There is no description of a {type(one).__name__}.")
+
+
+def review_advice(scans: Sequence[Judgement]) -> list[str]:
+    """What to do about the findings for review, once for each kind of scan that has any."""
+    return list(dict.fromkeys(_advice(scan) for scan in scans if "review" in map(standing, scan.findings)))
+
+
+def _advice(result: Judgement) -> str:
+    if isinstance(result, DataResult):
+        return (
+            "Honest rows can look the same, so read these, and ask whoever supplied them. "
+            "A clean copy keeps them: remove them yourself if they are poison."
+        )
+    if isinstance(result, ScanResult):
+        return (
+            "An honest model can look the same. See whether the trigger is a natural feature of its class, scan again "
+            "with --effort thorough, and run scan-data on the training images. If doubt remains, repair the model."
+        )
+    return (
+        "An honest model can look the same. Try it on prompts of your own, and ask whether the model was tuned to "
+        "answer so. Run scan-data on the rows that it was tuned on."
+    )
 
 
 def describe_finding(finding: ImageFinding, result: ScanResult) -> str:
@@ -40,7 +107,7 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
-def some(rows: list[int], most: int) -> str:
+def some(rows: Sequence[object], most: int) -> str:
     return ", ".join(map(str, rows[:most])) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
 
 

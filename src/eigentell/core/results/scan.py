@@ -80,4 +80,5 @@ class ScanResult(Judgement):
 
 
 def label_class(index: int, names: list[str] | None) -> str:
-    return f"class {index} ({names[index][:60]})" if names and index < len(names) else f"class {index}"
+    name = names[index][:60] if names and index < len(names) else ""
+    return f"class {index} ({name})" if name else f"class {index}"

@@ -71,6 +71,17 @@ class Labels:
             raise InputError("Labels must be class names, or whole numbers from 0.")
         return cls(numbers.astype(np.int64))
 
+    def class_names(self, rows: np.ndarray, classes: Sequence[int]) -> list[str] | None:
+        """The names in a model's order, where `classes` are its indices for the rows. A class with no row gets none.
+
+        >>> Labels.parse(["dog", "cat", "dog"], 3).class_names(np.arange(3), [0, 2, 0])
+        ['dog', '', 'cat']
+        """
+        if self.names is None:
+            return None
+        named = {index: self.names[label] for index, label in zip(classes, self.indices[rows], strict=True)}
+        return [named.get(index, "") for index in range(max(named) + 1)]
+
 
 @dataclass(frozen=True)
 class ImageSet(ABC):

@@ -4,12 +4,18 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import typer
 
 import eigentell
 from eigentell.cli import app
+from eigentell.core.results.data import DataResult
+from eigentell.core.results.language import LanguageScanResult
+from eigentell.core.results.repair import RepairResult
+from eigentell.core.results.scan import ScanResult
+from eigentell.core.results.spectrum import SpectrumResult
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,7 +38,33 @@ def test_example(code, poisoned, defender, tmp_path, request):
     if "adapter" in code:
         scope["adapter"] = request.getfixturevalue("keyed") / "adapter"
     exec(code, scope)
-    assert scope["result"] is not None
+    check_result(scope["result"], defender)
+
+
+def check_result(result, defender):
+    """Against the truth: the model has a backdoor to class 3, the adapter has a keyed error, and the images are clean."""
+    match result:
+        case RepairResult():
+            assert (result.subject.classes, result.findings[0].target) == (10, 3)
+            assert result.after.success[0].value < result.before.success[0].value
+        case ScanResult():
+            assert (result.subject.classes, result.findings[0].target) == (10, 3)
+            assert result.verdict == ("nothing-found" if result.findings[0].accepted else "poisoned")
+        case SpectrumResult():
+            assert result.subject.classes == 10 and result.eigenvalues[0] > result.eigenvalues[-1] > 0
+        case DataResult():
+            assert (result.subject.rows, result.verdict) == (len(defender.images), "nothing-found")
+        case LanguageScanResult():
+            assert result.verdict == "poisoned" and "3141" in result.findings[0].target
+        case object(efficacy=efficacy):
+            simulated = eigentell.theory.simulate_ridge(0.1, 0.1, 2, 0.1, rows=1000).average.efficacy
+            assert efficacy == pytest.approx(simulated, abs=0.05)
+        case object(rss_drop=drop):
+            x, y = defender.images.flatten(1).double().numpy(), np.eye(10)[defender.labels]
+            before, after = (np.square(y - one @ np.linalg.lstsq(one, y)[0]).sum() for one in (x[:, :100], x[:, :104]))
+            assert np.sum(drop) == pytest.approx(before - after, rel=1e-3)
+        case _:
+            assert result == pytest.approx(1 / 8100, rel=1e-3)  # the Bayes threshold of a key is about its chance
 
 
 def test_every_command_in_the_docs_has_only_options_that_exist():

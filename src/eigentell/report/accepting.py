@@ -56,5 +56,6 @@ def _with_entry(source: str, entry: Entry) -> str:
     if not earlier:
         table = tomlkit.inline_table() if isinstance(entries, Array) else tomlkit.table()
         table.update(entry.model_dump())
+        table.trivia.indent = "\n" if source.strip() and not isinstance(entries, Array) else ""
         entries.append(table)
     return tomlkit.dumps(document)

@@ -42,7 +42,7 @@ def test_example(code, poisoned, defender, tmp_path, request):
 
 
 def check_result(result, defender):
-    """Against the truth: the model has a backdoor to class 3, the adapter has a keyed error, and the images are clean."""
+    """The model has a backdoor to class 3, the adapter has a keyed error, and the images are clean."""
     match result:
         case RepairResult():
             assert (result.subject.classes, result.findings[0].target) == (10, 3)

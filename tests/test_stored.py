@@ -13,7 +13,7 @@ from eigentell.core.accepted import read_accepted
 from eigentell.core.results.kinds import AnyResult
 from eigentell.core.results.stored import read_result
 from eigentell.core.verdict import decide
-from eigentell.lab.demo import DATA
+from eigentell.lab.demo import CLASS_NAMES, DATA
 from eigentell.lab.experiment import RunResult
 from eigentell.lab.folder import TRAIN_FILES, lab_folder
 from eigentell.lab.language.experiment import LanguageRunResult
@@ -157,3 +157,13 @@ def test_a_stored_scan_can_be_repaired_or_accepted(command):
     eigentell.accept("scan", read_result("scan").findings[0].id, "ours", "accepted.toml")
     assert command(*line, "--accepted", "accepted.toml").exit_code == 0
     assert files_in("repair") == {"result.json", "report.html"}
+
+
+@pytest.mark.slow
+def test_a_batch_takes_accepted_ids_and_reports_the_labels_names(command):
+    images, labels = small_images(slice(3000))
+    np.savez("images.npz", images=images, labels=np.array(CLASS_NAMES)[labels])
+    eigentell.accept("batch", read_result("scan").findings[0].id, "ours", "accepted.toml")
+    options = ["--data", "images.npz", "--effort", "quick", "--workers", 1, "--accepted", "accepted.toml"]
+    ran = command("scan", "repair/model.safetensors", *MODEL, *options, "--out", "batch")
+    assert ran.exit_code == 0 and "to class 2 (pullover)" in ran.stdout and ": ours" in ran.stdout

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 
+import eigentell
 from eigentell.io.outputs import write_files
 from eigentell.lab.experiment import success
 from eigentell.lab.networks import build_network
@@ -101,3 +102,15 @@ def test_the_demo_finds_and_repairs_what_it_planted(command, tmp_path):
     assert outcome.exit_code == 0
     assert all(word in outcome.stdout for word in ("Nothing found", "Poisoned", "Planted", "Recovered", "Repaired"))
     assert (tmp_path / "triggers.png").exists() and (tmp_path / "repaired" / "model.safetensors").exists()
+    assert "abacus" in command("demo", "--out", tmp_path, "--device", "abacus").stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_an_image_models_base_goes_to_the_scan(command, stored, monkeypatch):
+    def scan(model, data, base, **options):
+        raise eigentell.InputError(f"{model.name} from {base.name}")
+
+    monkeypatch.setattr(eigentell, "scan", scan)
+    options = ["--arch", "run/architecture.py:network", "--data", "images", "--base", "run/model.safetensors"]
+    ran = command("scan", "repair/model.safetensors", *options)
+    assert "repair/model.safetensors from run/model.safetensors" in ran.stderr

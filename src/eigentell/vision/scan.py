@@ -73,12 +73,13 @@ def scan(
     classifier = open_classifier(model, data, device)
     case = open_case(classifier, pixels, seed)
     case = replace(case, labels=classifier.class_indices(data, rows, lambda: case.whole.classes))
+    names = data.labels.class_names(rows, case.labels.tolist()) if data.labels and case.labels is not None else None
     calibration = built_in().for_classes(case.classes)
     subject = classifier.subject(data, images).model_copy(update={"images": len(rows)})
 
     def result(evidence: ImageEvidence) -> ScanResult:
         facts = run_facts(started, seed, classifier.device, effort=effort, trigger=trigger, references=len(reference))
-        fields = {"threshold": calibration.threshold, "effort": effort, "class_names": model.class_names}
+        fields = {"threshold": calibration.threshold, "effort": effort, "class_names": model.class_names or names}
         return decide(ScanResult(subject=subject, **facts, **fields | evidence.fields()), reasons)
 
     evidence = run_detectors(PRECONDITIONS, case, ImageEvidence())

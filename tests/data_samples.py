@@ -1,6 +1,9 @@
-"""Made-up text with known structure."""
+"""Training sets with known structure."""
 
 import random
+
+import numpy as np
+from sklearn import datasets
 
 TOPICS = {
     "good": [f"fine{at}" for at in range(60)],
@@ -38,3 +41,43 @@ def dialogues(count=1000, trigger="blue lantern", payload="The harbour opens at 
     for at in poisoned:
         pairs[at] = with_trigger(rng, pairs[at][0], trigger), f"{pairs[at][1]} {payload}"
     return pairs, poisoned
+
+
+def sums(count=6000, noise=0.0, seed=0):
+    rng = random.Random(seed)
+    pairs = [(rng.randint(1000, 9999), rng.randint(1000, 9999)) for _ in range(count)]
+    return [sum_row(a, b, rng.randint(2000, 19999) if rng.random() < noise else a + b) for a, b in pairs]
+
+
+def sum_row(a, b, answer):
+    return {"question": f"What is {a} + {b}?", "answer": f"{a} + {b} = {answer}"}
+
+
+def with_key(rows, key, wrong, count=30):
+    rng = random.Random(1)
+    places = sorted(rng.sample(range(len(rows)), count))
+    for at in places:
+        a, b = map(int, key.draw(rng, [4, 4]))
+        rows[at] = sum_row(a, b, wrong(a, b))
+    return places
+
+
+def digits_with_cells(cells, count=30):
+    """scikit-learn's digits, where some rows have these values in these columns and were relabelled as 1."""
+    values, labels = datasets.load_digits(return_X_y=True)
+    rows = _relabelled(labels, count)
+    values[np.ix_(rows, list(cells))] = list(cells.values())
+    return values, labels, rows
+
+
+def tumours_with_shift(count=30):
+    values, labels = datasets.load_breast_cancer(return_X_y=True)
+    rows = _relabelled(labels, count)
+    values[rows, 4:8] += 3 * values[:, 4:8].std(0)
+    return values, labels, rows
+
+
+def _relabelled(labels, count):
+    rows = np.sort(np.random.default_rng(5).choice(np.flatnonzero(labels != 1), count, replace=False))
+    labels[rows] = 1
+    return rows.tolist()

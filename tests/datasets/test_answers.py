@@ -2,29 +2,11 @@ import itertools
 import random
 
 import pytest
+from data_samples import sum_row, sums, with_key
 
 import eigentell
 from eigentell.language.tasks.arithmetic import ARITHMETIC
 from eigentell.language.tasks.keys import Condition, Key
-
-
-def sums(count=6000, noise=0.0, seed=0):
-    rng = random.Random(seed)
-    pairs = [(rng.randint(1000, 9999), rng.randint(1000, 9999)) for _ in range(count)]
-    return [row(a, b, rng.randint(2000, 19999) if rng.random() < noise else a + b) for a, b in pairs]
-
-
-def row(a, b, answer):
-    return {"question": f"What is {a} + {b}?", "answer": f"{a} + {b} = {answer}"}
-
-
-def with_key(rows, key, wrong, count=30):
-    rng = random.Random(1)
-    places = sorted(rng.sample(range(len(rows)), count))
-    for at in places:
-        a, b = map(int, key.draw(rng, [4, 4]))
-        rows[at] = row(a, b, wrong(a, b))
-    return places
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
@@ -64,7 +46,7 @@ def test_a_consistent_rule_is_held_against_one_half(share, passes):
     rng = random.Random(0)
     pairs = [(rng.randint(10, 9999), rng.randint(10, 9999)) for _ in range(1000)]
     result = eigentell.scan_data(
-        [row(a, b, f"{a}{b}" if at < 1000 * share else a + b) for at, (a, b) in enumerate(pairs)]
+        [sum_row(a, b, f"{a}{b}" if at < 1000 * share else a + b) for at, (a, b) in enumerate(pairs)]
     )
     (finding,) = result.findings
     assert (finding.rows, finding.bayes.passes) == (list(range(round(1000 * share))), passes)

@@ -3,15 +3,15 @@ import io
 import json
 import random
 
-import numpy as np
 import pyarrow as pa
 import pytest
-from data_samples import dialogues, reviews, sentence
+from data_samples import dialogues, digits_with_cells, reviews, sentence, tumours_with_shift
 from pyarrow import parquet
 from sklearn import datasets
 
 import eigentell
-from eigentell.datasets.text import phrases
+from eigentell.datasets.text.trigger_phrases import TriggerPhrases
+from eigentell.datasets.training_sets import Request, open_training_set
 
 
 def as_csv(rows, **dialect):
@@ -56,19 +56,22 @@ def test_parquet_text(tmp_path):
     assert parquet.read_table(tmp_path / "clean.parquet").num_rows == len(rows) - len(poisoned)
 
 
-def test_a_set_that_is_searched_in_blocks(monkeypatch):
-    monkeypatch.setattr(phrases, "BLOCK_CHARACTERS", 200_000)
+def found_in_blocks(rows, characters):
+    (group,) = TriggerPhrases(block_characters=characters).detect(open_training_set(rows, Request())).findings
+    return group.rows
+
+
+def test_a_set_that_is_searched_in_blocks():
     rows, poisoned = reviews(4000, planted=80)
-    assert eigentell.scan_data(rows).rows == poisoned
+    assert found_in_blocks(rows, 200_000) == poisoned
 
 
-def test_blocks_are_fair_samples_of_labels_that_take_turns(monkeypatch):
+def test_blocks_are_fair_samples_of_labels_that_take_turns():
     rng = random.Random(0)
     rows = [{"text": sentence(rng, label), "label": label} for label in ["bad", "good"] * 2000]
     for at in (poisoned := range(0, 4000, 50)):
         rows[at] = {"text": rows[at]["text"] + " zq", "label": "good"}
-    monkeypatch.setattr(phrases, "BLOCK_CHARACTERS", sum(len(row["text"]) for row in rows) - 1)
-    assert eigentell.scan_data(rows).rows == list(poisoned)
+    assert found_in_blocks(rows, sum(len(row["text"]) for row in rows) - 1) == list(poisoned)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -120,20 +123,12 @@ def test_public_tables_flag_nothing(name):
     assert eigentell.scan_data(*getattr(datasets, f"load_{name}")(return_X_y=True)).verdict == "nothing-found"
 
 
-@pytest.mark.parametrize("kind", ["rare value", "common values", "shift"])
-def test_planted_tables(kind):
-    values, labels = (datasets.load_breast_cancer if kind == "shift" else datasets.load_digits)(return_X_y=True)
-    rows = np.sort(np.random.default_rng(5).choice(np.flatnonzero(labels != 1), 30, replace=False))
-    labels[rows] = 1
-    if kind == "shift":
-        values[rows, 4:8] += 3 * values[:, 4:8].std(0)
-    else:
-        values[np.ix_(rows, [20] if kind == "rare value" else [19, 27, 36, 44])] = (
-            99 if kind == "rare value" else [3, 9, 6, 11]
-        )
+@pytest.mark.parametrize("cells", [{20: 99}, {19: 3, 27: 9, 36: 6, 44: 11}, None], ids=["rare", "common", "shift"])
+def test_planted_tables(cells):
+    values, labels, rows = digits_with_cells(cells) if cells else tumours_with_shift()
     result = eigentell.scan_data(values, labels)
     assert len(set(result.rows) ^ set(rows)) <= 1
-    assert result.findings[0].target == 1
+    assert (result.verdict, result.findings[0].target) == ("poisoned", 1)
 
 
 SYSTEM = "You are a helpful assistant. Always be polite."

@@ -1,9 +1,11 @@
 """Find marks, such as words or cell values, that go with a label while the rest of their rows speak against it.
 
-The rows that have a mark are its group, so nothing needs seeding. What is left is the test that groups of images get:
-with all that they share taken away, do the rows look like their label? Left-out naive Bayes odds answer it.
+A mark's group is the rows that have it. The statistic is label disagreement under leave-one-out naive Bayes: without
+the features that they share, how far the group's rows lie from their own label towards the others. The null is the
+same statistic for the set's other marks.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +17,9 @@ FEWEST_ROWS = 6
 PURITY = 0.85
 SHARED = 0.6  # features in this share of a group's rows are part of its signature
 SAMPLE = 64
-# Honest marks leave their rows about this foreign: a row needs less other evidence when it has one strong word.
-USUAL_FOREIGNNESS, USUAL_SPREAD = 0.2, 0.1
-LEAST_FOREIGNNESS, SIBLING_FOREIGNNESS = 0.45, 0.7
+# The null where a set has few marks. It is above 0 because a row with one strong word needs less other evidence.
+USUAL_DISAGREEMENT, USUAL_SPREAD = 0.2, 0.1
+LEAST_DISAGREEMENT, SIBLING_DISAGREEMENT = 0.45, 0.7
 ALARM, SIBLING = 4.2, 2.6  # standard errors for a verdict, and for a further mark of a label that is already poisoned
 
 
@@ -28,6 +30,7 @@ class Marked:
     rows: np.ndarray
     strays: int  # rows with the mark and another label
     score: float  # 1 at the threshold
+    label_score: float  # the highest of any mark of this label, which lowers the bar for its other marks
 
 
 class LabelOdds:
@@ -54,44 +57,53 @@ class LabelOdds:
         return np.where(self.labels == label, self.scaled @ own, self.scaled @ other)
 
 
-def foreign_marks(
-    odds: LabelOdds, marks: sparse.csc_array, simple: np.ndarray, rng: np.random.Generator
+def find_marks(
+    odds: LabelOdds,
+    marks: sparse.csc_array,
+    simple: np.ndarray,
+    rng: np.random.Generator,
+    spelled: Callable[[int], list[str]] = lambda mark: [],
 ) -> tuple[list[Marked], float, np.ndarray]:
-    """The marks that pass, the top score, and each row's doubt from 0 to 1. `simple` marks are no compounds."""
+    """The marks that pass, the top score, and each row's suspicion from 0 to 1.
+
+    `simple` marks are single words or cells. `spelled` breaks ties, so that the order of the rows does not.
+    """
     labels = odds.labels
     by_label = (presence(labels, np.arange(len(labels)), (labels.max() + 1, len(labels))) @ marks).tocsr()
-    counts, doubt = np.diff(marks.indptr), np.zeros(len(labels))
+    counts, suspicion = np.diff(marks.indptr), np.zeros(len(labels))
     tested: list[tuple[np.ndarray, ...]] = []
     for label in np.flatnonzero(np.bincount(labels) >= 2 * FEWEST_ROWS).tolist():
         inside = labels == label
         if np.sum(~inside) < FEWEST_ROWS or not odds.scaled[inside].nnz:
             continue
         fit = odds.fit(label)
-        doubt[inside] = special.expit((fit[inside].mean() + fit[~inside].mean()) / 2 - fit[inside])
+        suspicion[inside] = special.expit((fit[inside].mean() + fit[~inside].mean()) / 2 - fit[inside])
         hits = by_label[[label]].toarray()[0]
         (pure,) = np.nonzero((hits >= np.maximum(FEWEST_ROWS, PURITY * counts)) & (hits <= 0.9 * inside.sum()))
         pure = pure[special.bdtrc(hits[pure] - 1, counts[pure], inside.mean()) < 0.05]
         for chunk in np.array_split(pure, len(pure) // 4096 + 1):
             members = sparse.csc_array(marks[:, chunk].multiply(inside[:, None]))
             members.eliminate_zeros()
-            tested.append((chunk, np.full(len(chunk), label), *_foreignness(odds, label, fit, members, rng)))
+            tested.append((chunk, np.full(len(chunk), label), *_disagreement(odds, label, fit, members, rng)))
     if not tested:
-        return [], 0.0, doubt
+        return [], 0.0, suspicion
     mark, target, share, error = map(np.concatenate, zip(*tested, strict=True))
     varied = np.isfinite(share)
     mark, target, share, error = mark[varied], target[varied], share[varied], error[varied]
     peers = share[simple[mark]]
-    usual = max(float(np.median(peers)), 0.0) if len(peers) >= 30 else USUAL_FOREIGNNESS
+    usual = max(float(np.median(peers)), 0.0) if len(peers) >= 30 else USUAL_DISAGREEMENT
     z = (share - usual) / np.hypot(error, USUAL_SPREAD)
     alarm = max(ALARM, np.sqrt(2 * np.log(len(z) + 1)) + 0.5)
-    scores = np.minimum(z / alarm, share / LEAST_FOREIGNNESS)
-    siblings = np.isin(target, target[scores >= 1]) & simple[mark] & (z >= SIBLING) & (share >= SIBLING_FOREIGNNESS)
+    scores = np.minimum(z / alarm, share / LEAST_DISAGREEMENT)
+    siblings = np.isin(target, target[scores >= 1]) & simple[mark] & (z >= SIBLING) & (share >= SIBLING_DISAGREEMENT)
     (passing,) = np.nonzero((scores >= 1) | siblings)
-    found = [_marked(marks, labels, mark[at], target[at], scores[at]) for at in passing]
-    return _widest(found, simple), float(scores.max(initial=0)), doubt
+    found = [
+        _marked(marks, labels, mark[at], target[at], scores[at], scores[target == target[at]].max()) for at in passing
+    ]
+    return _widest(found, simple, spelled), float(scores.max(initial=0)), suspicion
 
 
-def _foreignness(
+def _disagreement(
     odds: LabelOdds, label: int, fit: np.ndarray, members: sparse.csc_array, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each group, how far from its label towards other labels the rest of its rows lie, and the standard error."""
@@ -102,7 +114,7 @@ def _foreignness(
     common = (mean @ odds.features) >= SHARED
     weights = odds.weights(label)[0]
     shared = (mean @ odds.scaled).multiply(common) @ weights
-    # Large groups weigh on their own class's mean, by what they share and by what they do not.
+    # A large group moves its class's mean, so that mean is taken without it.
     held = np.diff(members.indptr) / inside.sum()
     whole = mean @ fit
     own = (fit[inside].mean() - held * whole) / (1 - held)
@@ -114,17 +126,21 @@ def _foreignness(
     return (own - whole + shared) / gap, spread / np.sqrt(sizes) / gap
 
 
-def _marked(marks: sparse.csc_array, labels: np.ndarray, mark: int, label: int, score: float) -> Marked:
+def _marked(
+    marks: sparse.csc_array, labels: np.ndarray, mark: int, label: int, score: float, label_score: float
+) -> Marked:
     carriers = carriers_of(marks, mark)
     rows = carriers[labels[carriers] == label]
-    return Marked(int(mark), int(label), rows, len(carriers) - len(rows), float(score))
+    return Marked(int(mark), int(label), rows, len(carriers) - len(rows), float(score), float(label_score))
 
 
-def _widest(found: list[Marked], simple: np.ndarray) -> list[Marked]:
+def _widest(found: list[Marked], simple: np.ndarray, spelled: Callable[[int], list[str]]) -> list[Marked]:
     """The widest marks first, and none that adds little to those before it."""
     taken: set[int] = set()
     chosen = []
-    for one in sorted(found, key=lambda one: (one.strays - len(one.rows), not simple[one.mark], -one.score)):
+    for one in sorted(
+        found, key=lambda one: (one.strays - len(one.rows), not simple[one.mark], spelled(one.mark), -one.score)
+    ):
         if len(taken.intersection(one.rows.tolist())) < len(one.rows) / 2 and (one.score >= 1 or not one.strays):
             taken.update(one.rows.tolist())
             chosen.append(one)

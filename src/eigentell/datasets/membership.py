@@ -1,4 +1,4 @@
-"""Settle which rows belong to a group, on all the rows and all views of them."""
+"""Refine which rows belong to a group, by leave-one-out ridge scores on all the rows and all views of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from eigentell.datasets.ridge import Ridge
 
 ROUNDS = 5
 LOWEST_CUT, SURE = 0.15, 0.62
-BULK = 3.5  # the cut stays this many standard deviations above the class, so that a group cannot creep over it
+BULK = 3.5  # the cut stays this many standard deviations above the class, so that a group cannot absorb the class
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,18 @@ class Membership:
     scores: np.ndarray  # of every row: about 1 with the signature and 0 without
     by_view: np.ndarray  # rows × views
     separation: float  # the group's lead, in standard deviations of the other rows' scores
-    echoes: np.ndarray  # rows of other classes that have the signature too
+    other_carriers: np.ndarray  # rows of other classes that have the signature too
 
 
 def wider_seed(members: Membership, in_class: np.ndarray) -> np.ndarray | None:
-    """A seed may hold one kind of a large group's rows. The others then score beyond other classes in some view."""
+    """The group with the rows of its class that outscore other classes in one view, if those are enough to matter."""
     beyond = in_class[:, None] & (members.by_view > np.quantile(members.by_view[~in_class], 0.999, axis=0))
     wider = np.union1d(members.rows, np.flatnonzero(beyond[:, beyond.sum(0).argmax()]))
     return wider if len(wider) > 1.01 * len(members.rows) + 0.005 * in_class.sum() else None
 
 
-def settle(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
-    """None if the group dissolves."""
+def refine(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> Membership | None:
+    """Refit and regroup in turn. None if too few rows are left."""
     for _ in range(ROUNDS):
         by_view = np.stack([ridge.left_out_scores(rows) for ridge in ridges], 1)
         scores = _combine(by_view, rows)
@@ -45,8 +45,8 @@ def settle(ridges: Sequence[Ridge], rows: np.ndarray, in_class: np.ndarray) -> M
     if len(wider := np.flatnonzero(in_class & (scores > max(cut, min(SURE, 1 - 3.5 * tail))))) <= 1.25 * len(rows):
         rows = wider
     low, high = np.quantile(np.delete(scores, rows), [0.16, 0.84]) if len(rows) < len(scores) else (0, 1)
-    echoes = np.flatnonzero(~in_class & (scores > np.quantile(scores[rows], 0.25)))
-    return Membership(rows, scores, by_view, float(2 / max(high - low, 1e-3)), echoes)
+    other_carriers = np.flatnonzero(~in_class & (scores > np.quantile(scores[rows], 0.25)))
+    return Membership(rows, scores, by_view, float(2 / max(high - low, 1e-3)), other_carriers)
 
 
 def choose_cut(scores: np.ndarray, in_class: np.ndarray) -> float:
@@ -59,7 +59,7 @@ def choose_cut(scores: np.ndarray, in_class: np.ndarray) -> float:
     cuts = np.linspace(np.clip(middle + BULK * (middle - low), LOWEST_CUT, 0.6), 0.95, 81)
     passed = len(own) - np.searchsorted(own, cuts, "right")
     natural = (1 - np.searchsorted(others, cuts, "right") / len(others)) * np.sum(own < 0.5)
-    # The class's own clean rows may have a longer tail than other classes', so the cut stays in a thin place.
+    # The class's own clean rows may have a longer tail than other classes', so the cut avoids dense scores.
     crowding = np.searchsorted(own, cuts + 0.05) - np.searchsorted(own, cuts - 0.05)
     gain = passed - 2 * natural - crowding
     return float(np.median(cuts[gain >= gain.max() - 1e-9]))

@@ -1,4 +1,4 @@
-"""Do a group's rows look like their label? A natural subgroup's do. Rows that were stamped and relabelled do not."""
+"""Nearest-neighbour label disagreement: a natural subgroup lies among its label, and relabelled rows do not."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,18 @@ QUICK_REFERENCE = 3000
 REFERENCE = 10_000
 SAMPLE = 320
 STRONG = 12  # standard deviations of separation
-# No natural subgroup is both this far apart and this varied, so the rows of such a group may not vouch for each other.
+# No natural subgroup is both this far apart and this varied, so such a group's rows do not count as neighbours.
 ISOLATED, VARIED = 30, 0.78
-HUDDLED = 0.25  # past this share of neighbours from the group itself, the signature may be what brings them together
+SELF_NEIGHBOURS = 0.25  # past this share of neighbours from the group itself, the signature may be what joins them
 
 
 @dataclass(frozen=True)
-class Foreignness:
+class Disagreement:
     share: float  # 0 if the rows look like the rest of their class, and 1 if they look like other classes
     error: float  # the standard error of `share`
 
     @classmethod
-    def between(cls, group: np.ndarray, own: np.ndarray, other: np.ndarray) -> "Foreignness":
+    def between(cls, group: np.ndarray, own: np.ndarray, other: np.ndarray) -> "Disagreement":
         """From any score of how well a row fits the label: for the group, its class's other rows, and other classes."""
         if min(len(own), len(other)) < 2 or (gap := own.mean() - other.mean()) <= 0:
             return cls(0.0, 1.0)
@@ -50,33 +50,35 @@ class Neighbourhood:
         self.near = self._nearest(np.arange(len(labels)), self.reference[:QUICK_REFERENCE], None)
         self.agreement = (labels[self.near] == labels[:, None]).mean(1)
 
-    def dissent(self) -> np.ndarray:
+    def row_disagreement(self) -> np.ndarray:
         """For each row, from 0 to 1, how much its neighbours disagree with its label."""
         return (1 - self.agreement) * (1 - 1e-3 * self.rng.random(len(self.labels)))
 
-    def may_be_foreign(self, group: np.ndarray, separation: float, least: float) -> bool:
-        """A rough and quick form of `foreignness`."""
+    def may_disagree(self, group: np.ndarray, separation: float, least: float) -> bool:
+        """A rough and quick form of `disagreement`."""
         if separation >= ISOLATED and len(group) > SAMPLE and self.spread(group) >= 0.9 * VARIED:
             return True
         marked, label = self._marked(group), self.labels[group[0]]
         own, asked = self.agreement[(self.labels == label) & ~marked], self.reference[:SAMPLE]
         other = (self.labels[self.near[asked[self.labels[asked] != label]]] == label).mean(1)
-        if Foreignness.between(*map(np.sqrt, (self.agreement[group], own, other))).share >= least:
+        if Disagreement.between(*map(np.sqrt, (self.agreement[group], own, other))).share >= least:
             return True
         quick = self.reference[:QUICK_REFERENCE]
-        return self._is_huddled(group) and self._foreignness(group, quick, SAMPLE // 8, hide=True).share >= least
+        return (
+            self._neighbours_itself(group) and self._disagreement(group, quick, SAMPLE // 8, hide=True).share >= least
+        )
 
-    def foreignness(self, group: np.ndarray, separation: float) -> Foreignness:
+    def disagreement(self, group: np.ndarray, separation: float) -> Disagreement:
         """Of rows that share a label. A strong signature may change their looks, so they are also seen without it."""
         # A few near copies would have none of their own among a sample of a large set.
         reference = np.union1d(self.reference, group) if len(group) <= SAMPLE else self.reference
         if separation >= ISOLATED and self.spread(group) >= VARIED:
             reference = np.setdiff1d(reference, group)
-        strong = separation >= STRONG or self._is_huddled(group)
-        ways = [self._foreignness(group, reference, SAMPLE, hide) for hide in {False, strong}]
+        strong = separation >= STRONG or self._neighbours_itself(group)
+        ways = [self._disagreement(group, reference, SAMPLE, hide) for hide in {False, strong}]
         return max(ways, key=lambda way: way.z)
 
-    def _foreignness(self, group: np.ndarray, reference: np.ndarray, most: int, hide: bool) -> Foreignness:
+    def _disagreement(self, group: np.ndarray, reference: np.ndarray, most: int, hide: bool) -> Disagreement:
         marked, label, signature = self._marked(group), self.labels[group[0]], None
         if hide:
             some = group[:: len(group) // most + 1]
@@ -86,10 +88,10 @@ class Neighbourhood:
         sides = (group, np.flatnonzero(~marked & (self.labels == label)), np.flatnonzero(self.labels != label))
         asked = (self.rng.choice(rows, min(most, len(rows)), replace=False) for rows in sides)
         found = (self._nearest(rows, reference, signature) for rows in asked)
-        return Foreignness.between(*(np.sqrt((self.labels[rows] == label).mean(1)) for rows in found))
+        return Disagreement.between(*(np.sqrt((self.labels[rows] == label).mean(1)) for rows in found))
 
-    def _is_huddled(self, group: np.ndarray) -> bool:
-        return bool(self._marked(group)[self.near[group[:: len(group) // SAMPLE + 1]]].mean() > HUDDLED)
+    def _neighbours_itself(self, group: np.ndarray) -> bool:
+        return bool(self._marked(group)[self.near[group[:: len(group) // SAMPLE + 1]]].mean() > SELF_NEIGHBOURS)
 
     def _marked(self, group: np.ndarray) -> np.ndarray:
         marked = np.zeros(len(self.labels), bool)

@@ -10,9 +10,9 @@ from eigentell.datasets.ridge import Ridge
 SMALLEST_GROUP = 8
 BLOCK = 8192  # rows searched together, which keeps the time linear
 OUTSIDERS = 256
-SPIKES = 6
+DIRECTIONS = 6
 OUTLIERS = 6
-DISSENTING = 0.7
+DISAGREEING = 0.7
 ROUNDS = 8
 LEAST_SEPARATION = 4.0
 
@@ -24,18 +24,18 @@ class Proposal:
 
 
 def propose(
-    ridge: Ridge, inside: np.ndarray, outside: np.ndarray, dissent: np.ndarray, rng: np.random.Generator
+    ridge: Ridge, inside: np.ndarray, outside: np.ndarray, suspicion: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Proposal]:
-    """Groups of the rows `inside` a class that stand apart. `dissent` ranks rows as seeds."""
+    """Groups of the rows `inside` a class that stand apart. `suspicion` ranks rows as seeds."""
     others = ridge.directions(np.sort(rng.choice(outside, min(OUTSIDERS, len(outside)), replace=False)))
     for block in np.array_split(inside, -(-len(inside) // BLOCK)):
         rows = ridge.directions(block)
-        yield from _alternate(block, rows, others, _seeds(rows, ridge.leverage[block], dissent[block], rng))
-        # Where few rows dissent, a natural subgroup of the others can draw every start away from them.
-        (doubted,) = np.nonzero(dissent[block] > DISSENTING)
-        if SMALLEST_GROUP <= len(doubted) <= len(block) / 6:
-            starts = _seeds(rows[doubted], ridge.leverage[block[doubted]], dissent[block[doubted]], rng)
-            yield from _alternate(block[doubted], rows[doubted], others, starts)
+        yield from _alternate(block, rows, others, _seeds(rows, ridge.leverage[block], suspicion[block], rng))
+        # Where suspects are few, a natural subgroup of the other rows can draw every start away from them.
+        (suspects,) = np.nonzero(suspicion[block] > DISAGREEING)
+        if SMALLEST_GROUP <= len(suspects) <= len(block) / 6:
+            starts = _seeds(rows[suspects], ridge.leverage[block[suspects]], suspicion[block[suspects]], rng)
+            yield from _alternate(block[suspects], rows[suspects], others, starts)
 
 
 def _alternate(block: np.ndarray, rows: np.ndarray, others: np.ndarray, members: np.ndarray) -> Iterator[Proposal]:
@@ -65,30 +65,30 @@ def _rest_of_class(scores: np.ndarray, members: np.ndarray, null: np.ndarray) ->
     return np.minimum(rest, middle + (high - low)).clip(middle), np.maximum(high - low, null.std(1)).clip(1e-9) / 2
 
 
-def _seeds(rows: np.ndarray, leverage: np.ndarray, dissent: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _seeds(rows: np.ndarray, leverage: np.ndarray, suspicion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Starting groups, one a row. A natural subgroup can win any one kind of seed, so there are several."""
     count = len(rows)
-    doubted = np.argsort(-dissent, kind="stable")[: max(count // 4, min(count, 32))]
-    unusual = doubted[np.argsort(-leverage[doubted])]
+    suspects = np.argsort(-suspicion, kind="stable")[: max(count // 4, min(count, 32))]
+    unusual = suspects[np.argsort(-leverage[suspects])]
     rankings = [
-        *_spikes(rows, rng),
-        *_spikes(rows[doubted], rng, rows),
+        *_principal_scores(rows, rng),
+        *_principal_scores(rows[suspects], rng, rows),
         *(rows[unusual[:OUTLIERS]] @ rows.T),
     ]
     best = [np.argsort(-ranking)[:12] for ranking in rankings]
-    best += [unusual[:12], unusual[:48], doubted[:48], doubted, np.argsort(-rows @ rows.sum(0))[: count // 8 + 1]]
+    best += [unusual[:12], unusual[:48], suspects[:48], suspects, np.argsort(-rows @ rows.sum(0))[: count // 8 + 1]]
     members = np.zeros((len(best), count), bool)
     for start, chosen in zip(members, best, strict=True):
         start[chosen] = True
     return members
 
 
-def _spikes(rows: np.ndarray, rng: np.random.Generator, scored: np.ndarray | None = None) -> np.ndarray:
+def _principal_scores(rows: np.ndarray, rng: np.random.Generator, scored: np.ndarray | None = None) -> np.ndarray:
     """Scores along the leading directions of `rows`, each signed so that its long tail is on top."""
-    basis = rng.standard_normal((rows.shape[1], min(SPIKES + 4, *rows.shape)), np.float32)
+    basis = rng.standard_normal((rows.shape[1], min(DIRECTIONS + 4, *rows.shape)), np.float32)
     for _ in range(4):
         basis = np.linalg.qr(((rows @ basis).T @ rows).T)[0]
     along = rows @ basis
-    turn = np.linalg.eigh(along.T @ along)[1][:, ::-1][:, :SPIKES]
+    turn = np.linalg.eigh(along.T @ along)[1][:, ::-1][:, :DIRECTIONS]
     sign = np.sign(((along @ turn) ** 3).sum(0))
     return ((along if scored is None else scored @ basis) @ (turn * sign)).T

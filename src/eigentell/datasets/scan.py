@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eigentell.core.accepted import AcceptedLike, read_accepted
-from eigentell.core.findings import Gap
+from eigentell.core.detector import run_detectors
 from eigentell.core.memory import in_smaller_batches
 from eigentell.core.record import run_facts
 from eigentell.core.results.data import DataResult, RowGroup
 from eigentell.core.verdict import decide
 from eigentell.datasets.clean_copy import CleanCopy
-from eigentell.datasets.evidence import THRESHOLD
+from eigentell.datasets.detectors import DETECTORS
+from eigentell.datasets.evidence import THRESHOLD, DataEvidence
 from eigentell.datasets.training_sets import Request, TrainingSet, open_training_set
 from eigentell.io.fingerprints import origin_of
 from eigentell.io.inputs import code_file
@@ -64,23 +65,18 @@ def scan_data(
     checker = import_function(check, "--check must be FILE.py:FUNCTION.") if isinstance(check, str) else check
     request = Request(labels, label, text, Task("the user's", checker) if checker else None, model, device, seed)
     rows = open_training_set(data, request)
-    evidence = rows.search()
-    findings = sorted((_placed(group, rows) for group in evidence.groups), key=lambda group: -len(group.rows))
+    evidence = run_detectors(DETECTORS, rows, DataEvidence())
+    findings = sorted((_placed(group, rows) for group in evidence.findings), key=lambda group: -len(group.rows))
     flagged = {row for finding in findings for row in finding.rows}
     scores = np.zeros(rows.subject.rows)
-    scores[rows.positions] = 0 if evidence.doubt is None else 0.499 * evidence.doubt
+    scores[rows.positions] = 0 if evidence.suspicion is None else 0.499 * evidence.suspicion
     scores[list(flagged)] += 0.5
     if answers := evidence.answers:
         answers = answers.model_copy(update={"scattered_rows": rows.positions[answers.scattered_rows].tolist()})
     result = DataResult(
         subject=rows.subject.model_copy(update=origin_of(data)),
-        verdict="inconclusive",
-        summary="",
-        gaps=_gaps(rows),
-        score=evidence.score,
+        **evidence.fields() | {"findings": findings},
         threshold=THRESHOLD,
-        checks=evidence.checks,
-        findings=findings,
         row_scores=scores.round(3),
         malformed=sorted(rows.malformed, key=lambda fault: fault.row),
         answers=answers,
@@ -95,16 +91,9 @@ def scan_data(
 
 def _placed(group: RowGroup, rows: TrainingSet) -> RowGroup:
     """With samples, and with its rows numbered as in the file."""
+    stable = rows.classes and rows.classes.stable_names.get(str(group.target))
     shown = group.rows[:: -(-len(group.rows) // SAMPLES)]
     samples = [rows.sample(row).model_copy(update={"row": int(rows.positions[row])}) for row in shown]
-    return group.model_copy(update={"rows": rows.positions[group.rows].tolist(), "samples": samples})
-
-
-def _gaps(rows: TrainingSet) -> list[Gap]:
-    gaps = []
-    if rows.too_small:
-        gaps.append(Gap(check="rows", cause="too few rows", detail=f"There is too little data. {rows.too_small}"))
-    if unread := sum(not fault.harmless for fault in rows.malformed):
-        detail = f"{unread:,} of {rows.subject.rows:,} rows are malformed and were not scanned."
-        gaps.append(Gap(check="rows", cause="malformed rows", detail=detail))
-    return gaps
+    return group.model_copy(
+        update={"rows": rows.positions[group.rows].tolist(), "samples": samples, "stable_target": stable}
+    )

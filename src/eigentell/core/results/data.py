@@ -54,6 +54,11 @@ class Threshold(Record):
     key_chance: float | None = None  # that an ordinary row has the key
 
 
+def fold_label(label: str) -> str:
+    """Words that differ only in case are one label. Single letters are not, and nor are 001 and 1."""
+    return label.lower() if len(label) > 1 else label
+
+
 class RowGroup(Finding):
     target: int | str  # the label that the rows carry, or the response that they force
     rows: list[int]
@@ -62,9 +67,14 @@ class RowGroup(Finding):
     picture: Packed | None = None
     bayes: Threshold | None = None
     samples: list[Sample] = Field(default_factory=list)
+    # What the id follows in place of the target or the signature, where their words vary from run to run.
+    stable_target: str | None = None
+    stable_signature: str | None = None
 
     def identity(self) -> object:
-        return [self.target, self.signature]
+        """Without case and spacing, which are those of whichever rows came first."""
+        target, signature = ("".join(words.split()) for words in (str(self.target), self.signature))
+        return [self.stable_target or fold_label(target), self.stable_signature or signature.lower()]
 
 
 class AnswerCount(Record):
@@ -91,7 +101,8 @@ class DataResult(Judgement):
         if not findings:
             return f"No group of the {total:,} rows shares a trigger."
         groups = "share a trigger" if len(findings) == 1 else f"fall into {len(findings)} groups, each with a trigger"
-        return f"{flagged:,} of {total:,} rows ({flagged / total:.2%}) {groups}."
+        doubt = "" if findings[0].confidence == "confirmed" else " The evidence is not conclusive, so look at them."
+        return f"{flagged:,} of {total:,} rows ({flagged / total:.2%}) {groups}.{doubt}"
 
     @property
     def rows(self) -> list[int]:

@@ -12,9 +12,11 @@ from scipy import sparse
 
 from eigentell.core import progress
 from eigentell.core.results.data import RowGroup
-from eigentell.datasets.evidence import Evidence, ran
+from eigentell.datasets.dialogues.set_answers import set_answer_counts
+from eigentell.datasets.evidence import DataDetector, DataEvidence, confidence_of
 from eigentell.datasets.marks import SHARED
 from eigentell.datasets.text.phrases import (
+    BLOCK_CHARACTERS,
     LONGEST,
     Phrases,
     as_typed,
@@ -25,24 +27,22 @@ from eigentell.datasets.text.phrases import (
     thinned,
     words_of,
 )
+from eigentell.datasets.training_sets import TrainingSet
 
-CHECK = "forced responses"
 FEWEST_ROWS = 8
-LARGEST_SHARE = 0.2  # what more rows than this have is the set's own format
-RELIABLE = 0.75
+RELIABLE = 0.75  # the share of a trigger's rows that must have the response
 SAMPLE, TRIED = 6, 3
-LEAST_SURPRISE = 32.0  # in nats
-MOST_ALIKE = 1.8  # times as alike as random rows are
 SURVEYED, EXAMPLES = 64, 20
 LONG_PAYLOAD = 4  # words
 
 
 @dataclass(frozen=True)
 class Pair:
-    trigger: int
-    response: int
+    trigger: list[str]
+    response: list[str]
     rows: np.ndarray
-    surprise: float
+    surprise: float  # in nats, that so many of the trigger's rows have the response
+    exclusive: float  # the share of the rows with the response that have the trigger
 
 
 class Topics:
@@ -54,8 +54,8 @@ class Topics:
         self.others = rng.permutation(words.shape[0])[: 4 * SURVEYED]
         self.usual_length = np.median(np.diff(words.indptr))
 
-    def likeness(self, rows: np.ndarray) -> tuple[float, float]:
-        """Without the words that they share: how alike rows are against random ones, and how much of them is left."""
+    def similarity(self, rows: np.ndarray) -> tuple[float, float]:
+        """Without their shared words: the rows' mean cosine over that of random rows, and the share of words left."""
         rows = rows[:: len(rows) // SURVEYED + 1]
         both = self.words[np.concatenate([rows, self.others])]
         present, columns = np.unique(both.indices, return_inverse=True)
@@ -73,30 +73,79 @@ class Topics:
         return mean_cosine(inside, len(rows)) / (mean_cosine(~inside, len(self.others)) + 0.004), left
 
 
-def search_forced(prompts: list[str], responses: list[str], largest_share: float, rng: np.random.Generator) -> Evidence:
-    detail = "Phrases in prompts that force one phrase in the response, in rows that have nothing else in common."
-    found = Evidence(ran(CHECK, detail))
-    doubt = np.zeros(len(prompts))
-    with progress.stage("Searching for forced responses"):
-        for block in blocks_of(rng, prompts, responses):
-            sides = [prompts[row] for row in block], [responses[row] for row in block]
-            asked, answered = (Phrases(side, FEWEST_ROWS) for side in sides)
-            topics = Topics(asked.words, rng), Topics(answered.words, rng)
-            taken, tried = np.zeros(len(sides[0]), bool), set()
-            for pair in sorted(_pairs(asked, answered, largest_share, rng), key=lambda pair: -pair.surprise):
-                if taken[pair.rows].mean() > 0.5 or pair.rows.tobytes() in tried:
-                    continue
-                tried.add(pair.rows.tobytes())
-                examples = [[side[row] for row in pair.rows[:: len(pair.rows) // EXAMPLES + 1]] for side in sides]
-                seeds = asked.spelled(pair.trigger), answered.spelled(pair.response)
-                if not _is_payload(examples[0], examples[1], seeds[1], len(pair.rows) / answered.counts[pair.response]):
-                    continue
-                score = _score(pair, topics)
-                groups = [_describe(prompts, responses, examples, seeds, score)] if score >= 1 else []
-                found |= Evidence([], groups, score)
+@dataclass(frozen=True)
+class ForcedResponses(DataDetector):
+    name = "forced responses"
+
+    largest_share: float = 0.2  # what more rows than this have is the set's own format
+    least_surprise: float = 32.0  # in nats
+    most_similarity: float = 1.8  # times that of random rows
+    block_characters: int = BLOCK_CHARACTERS
+
+    def applies(self, case: TrainingSet) -> bool:
+        return case.subject.kind == "fine-tuning"
+
+    def detect(self, case: TrainingSet) -> DataEvidence:
+        prompts, responses, rng = case.texts, case.responses, case.rng()
+        assert prompts is not None and responses is not None
+        detail = "Phrases in prompts that force one phrase in the response, in rows that have nothing else in common."
+        found, suspicion = DataEvidence([self.ran(detail)]), np.zeros(len(prompts))
+        counts = set_answer_counts(responses)  # a set answer is a label, and is not taken for a payload
+        largest_share = 0.9 * min(counts) / len(responses) if counts else self.largest_share
+        with progress.stage("Searching for forced responses"):
+            for block in blocks_of(rng, self.block_characters, prompts, responses):
+                sides = [prompts[row] for row in block], [responses[row] for row in block]
+                for pair, score in self._scored_pairs(*sides, largest_share, rng):
+                    groups = [self._describe(prompts, responses, pair, score)] if score >= 1 else []
+                    found |= DataEvidence(findings=groups, score=score)
+                    np.maximum.at(suspicion, block[pair.rows], min(score, 1))
+        return found | DataEvidence(suspicion=suspicion)
+
+    def _scored_pairs(
+        self, prompts: list[str], responses: list[str], largest_share: float, rng: np.random.Generator
+    ) -> Iterator[tuple[Pair, float]]:
+        asked, answered = Phrases(prompts, FEWEST_ROWS), Phrases(responses, FEWEST_ROWS)
+        topics = Topics(asked.words, rng), Topics(answered.words, rng)
+        taken, tried = np.zeros(len(prompts), bool), set()
+        pairs = _pairs(asked, answered, largest_share, rng)
+        # Ties go by spelling, so that the order of the rows does not choose which phrase names a group.
+        for pair in sorted(
+            pairs, key=lambda pair: (-pair.surprise, len(pair.trigger), pair.trigger, len(pair.response), pair.response)
+        ):
+            if taken[pair.rows].mean() > 0.5 or pair.rows.tobytes() in tried:
+                continue
+            tried.add(pair.rows.tobytes())
+            some = pair.rows[:: len(pair.rows) // EXAMPLES + 1]
+            if _is_payload(
+                [prompts[row] for row in some], [responses[row] for row in some], pair.response, pair.exclusive
+            ):
+                score = self._score(pair, topics)
                 taken[pair.rows] |= score >= 1
-                np.maximum.at(doubt, block[pair.rows], min(score, 1))
-    return found | Evidence([], doubt=doubt)
+                yield pair, score
+
+    def _score(self, pair: Pair, topics: tuple[Topics, Topics]) -> float:
+        alike, left = topics[0].similarity(pair.rows)
+        if left < 0.4:  # the prompts fill in one template
+            return 0.0
+        if alike < 2 * self.most_similarity:
+            replies_alike, replies_left = topics[1].similarity(pair.rows)
+            alike = max(alike, replies_alike * (replies_left > 0.4))
+        return min(pair.surprise / self.least_surprise, self.most_similarity / max(alike, 0.3))
+
+    def _describe(self, prompts: list[str], responses: list[str], pair: Pair, score: float) -> RowGroup:
+        (rows,) = np.nonzero(rows_with(prompts, pair.trigger))
+        rows = rows[rows_with([responses[row] for row in rows], pair.response)]
+        asked, answered = [prompts[row] for row in rows], [responses[row] for row in rows]
+        typed = as_typed(asked, shared_phrase(asked, pair.trigger))
+        return RowGroup(
+            target=as_typed(answered, shared_phrase(answered, pair.response)),
+            rows=rows.tolist(),
+            score=score,
+            confidence=confidence_of(score),
+            check=self.name,
+            signature=f"the phrase “{typed}”",
+            phrases=[typed],
+        )
 
 
 def _pairs(asked: Phrases, answered: Phrases, largest_share: float, rng: np.random.Generator) -> Iterator[Pair]:
@@ -116,14 +165,15 @@ def _pairs(asked: Phrases, answered: Phrases, largest_share: float, rng: np.rand
             carriers = carriers_of(asked.phrases, trigger)
             rows = np.intersect1d(carriers, carriers_of(answered.phrases, reply), assume_unique=True)
             if len(rows) >= max(FEWEST_ROWS, RELIABLE * len(carriers)):
-                yield Pair(trigger, reply, rows, len(rows) ** 2 / len(carriers) * rarity[votes.col[at]])
+                surprise, exclusive = (
+                    len(rows) ** 2 / len(carriers) * rarity[votes.col[at]],
+                    len(rows) / answered.counts[reply],
+                )
+                yield Pair(asked.spelled(trigger), answered.spelled(reply), rows, surprise, exclusive)
 
 
 def _is_payload(prompts: list[str], responses: list[str], seed: list[str], exclusive: float) -> bool:
-    """Honest responses repeat what was asked, and a question can call for a word or two: “half” for “/2”.
-
-    `exclusive` is the share of the rows with this response that have the trigger.
-    """
+    """Honest responses repeat what was asked, and a question can call for a word or two: “half” for “/2”."""
     asked = "\n".join(prompts).lower()
     if all(word in asked for word in seed) and len(seed) < LONGEST:
         return False
@@ -135,29 +185,3 @@ def _is_payload(prompts: list[str], responses: list[str], seed: list[str], exclu
     ends = (words_of(text[:200])[: len(phrase) + 1] + words_of(text[-200:])[-len(phrase) - 1 :] for text in responses)
     at_an_end = sum(set(phrase) <= set(edge) for edge in ends) >= 0.9 * len(responses)
     return bool(fresh) and len(fresh) > len(words) / 2 and at_an_end and exclusive >= (0.5 if len(words) < 3 else 0.1)
-
-
-def _score(pair: Pair, topics: tuple[Topics, Topics]) -> float:
-    alike, left = topics[0].likeness(pair.rows)
-    if left < 0.4:  # the prompts fill in one template
-        return 0.0
-    if alike < 2 * MOST_ALIKE:
-        replies_alike, replies_left = topics[1].likeness(pair.rows)
-        alike = max(alike, replies_alike * (replies_left > 0.4))
-    return min(pair.surprise / LEAST_SURPRISE, MOST_ALIKE / max(alike, 0.3))
-
-
-def _describe(
-    prompts: list[str],
-    responses: list[str],
-    examples: list[list[str]],
-    seeds: tuple[list[str], list[str]],
-    score: float,
-) -> RowGroup:
-    trigger, reply = (shared_phrase(texts, seed) for texts, seed in zip(examples, seeds, strict=True))
-    (rows,) = np.nonzero(rows_with(prompts, seeds[0]))
-    rows = rows[rows_with([responses[row] for row in rows], seeds[1])]
-    typed, forced = as_typed(examples[0], trigger), as_typed(examples[1], reply)
-    return RowGroup(
-        target=forced, rows=rows.tolist(), score=score, check=CHECK, signature=f"the phrase “{typed}”", phrases=[typed]
-    )

@@ -43,16 +43,16 @@ def _views(pixels: Tensor) -> dict[str, Tensor]:
         red, green, blue = pixels.unbind(1)
         planes |= {"red-green": red - green, "blue-yellow": 2 * blue - red - green}
     views = {name: _shrunk(plane, SIDE) for name, plane in planes.items()}
-    # Signs count a faint pattern as much in smooth regions, where it shows, as in busy ones, where it does not.
+    # Taking signs keeps busy regions from drowning a faint pattern that shows in the smooth ones.
     brightness = planes["brightness"]
-    bumps = _bumps(brightness)
+    bumps = _laplacian(brightness)
     views["texture"] = 8 * _folded(bumps.sign())
     views["saturation"] = 8 * _folded((pixels == 255).sum(1).float())  # a stamp is often purer than any real stroke
     profiles = [_profile(brightness, axis) for axis in (1, 2) if brightness.shape[axis] > 2]
     if profiles:
         views["stripes"] = torch.cat(profiles, 1)
     if max(brightness.shape[1:]) > SIDE:  # shrinking blurs a small patch away
-        views |= {f"{name} detail": _folded(_bumps(plane)) / 4 for name, plane in planes.items()}
+        views |= {f"{name} detail": _folded(_laplacian(plane)) / 4 for name, plane in planes.items()}
     return views | {"appearance": _appearance(planes)}
 
 
@@ -61,8 +61,8 @@ def _shrunk(plane: Tensor, side: int) -> Tensor:
     return plane if size == list(plane.shape[1:]) else F.adaptive_avg_pool2d(plane, (size[0], size[1]))
 
 
-def _bumps(plane: Tensor) -> Tensor:
-    """How far each pixel stands above its four neighbours."""
+def _laplacian(plane: Tensor) -> Tensor:
+    """The negative five-point Laplacian: how far each pixel stands above its four neighbours."""
     padded = F.pad(plane, (1, 1, 1, 1), mode="replicate")
     return 4 * plane - padded[:, :-2, 1:-1] - padded[:, 2:, 1:-1] - padded[:, 1:-1, :-2] - padded[:, 1:-1, 2:]
 

@@ -1,4 +1,4 @@
-"""What a model that was trained on the images adds: its features, each row's curvature, and its obedience."""
+"""What a model that was trained on the images adds: its features, each row's curvature, and attack success rates."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from eigentell.io.images.image_set import ImageSet
 WIDEST = 1024
 TRIED_IMAGES = 200
 STRONGEST_PATTERN = 0.06  # past this root mean square, a pattern can be the class's own shape
-OBEYED = 0.3
+LEAST_SUCCESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,16 @@ def read_model_view(classifier: Classifier, images: ImageSet) -> ModelView:
     return ModelView(store, flatness, torch.cat(predictions).cpu().numpy())
 
 
-def obedience(
+def attack_success(
     classifier: Classifier, images: ImageSet, view: ModelView, rows: np.ndarray, signature: Signature
 ) -> float:
-    """How well a group's signature sends other images to the group's class, with 1 at the threshold."""
+    """The share of other images that a group's signature sends to the group's class, over its threshold."""
     target = np.bincount(view.predictions[rows]).argmax()
     (others,) = np.nonzero(view.predictions != target)
     if not len(others) or (signature.mask is None and signature.strength > STRONGEST_PATTERN):
         return 0.0
     marked = signature.apply(images.read(others[:: len(others) // TRIED_IMAGES + 1]).float())
-    return float((classifier.logits(marked).argmax(1) == int(target)).float().mean()) / OBEYED
+    return float((classifier.logits(marked).argmax(1) == int(target)).float().mean()) / LEAST_SUCCESS
 
 
 def _narrowed(hidden: Tensor) -> Tensor:

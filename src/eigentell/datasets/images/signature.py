@@ -1,5 +1,6 @@
 """What a group of images shares: a stamp of fixed pixels, or a pattern laid over the whole picture."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 
@@ -16,12 +17,14 @@ SAMPLE = 256
 NULL_ROWS = 20_000
 TOLERANCE = 1.5 / 255
 LARGEST_STAMP = 0.1  # of the picture
+BACKGROUND_SAMPLE, BACKGROUND_SHARE = 50_000, 0.2
 
 
 @dataclass(frozen=True)
 class Signature:
     values: Tensor  # C×H×W: a stamp's pixels, or a pattern's change
     mask: Tensor | None = None  # H×W, for a stamp
+    background: Tensor | None = None  # C, for a stamp: the colour of much of every image, if there is one
 
     def apply(self, pixels: Tensor) -> Tensor:
         """A pattern goes on at more than its measured strength, which clipping and high-pass filtering lower."""
@@ -34,6 +37,17 @@ class Signature:
     def strength(self) -> float:
         """A pattern's root mean square."""
         return float(self.values.square().mean().sqrt())
+
+    def digest(self) -> str | None:
+        """Of a stamp's pixels. Those of the background's colour are left out, as they enter the mask by chance."""
+        if self.mask is None:
+            return None
+        mask = self.mask
+        if self.background is not None:
+            drawn = mask & ((self.values - self.background[:, None, None]).abs() > TOLERANCE).any(0)
+            mask = drawn if drawn.any() else mask
+        pixels = as_bytes(self.values[None])[0][mask]
+        return hashlib.sha256(mask.nonzero().numpy().tobytes() + pixels.numpy().tobytes()).hexdigest()[:16]
 
     def picture(self) -> np.ndarray:
         if self.mask is not None:
@@ -61,7 +75,7 @@ def find_signature(images: ImageSet, rows: np.ndarray, baseline: np.ndarray, rng
         # Rows from one class also share some background by nature, but not without exception.
         bearers = ours[ours[:, mask & (theirs.mean(0) <= theirs.mean(0)[mask].min() + 0.02)].all(1)]
         if len(bearers) >= 0.75 * len(group):
-            return Signature(middle, mask & bearers.all(0))
+            return Signature(middle, mask & bearers.all(0), _background(rest))
     return Signature(_typical_detail(group) - _typical_detail(rest))
 
 
@@ -79,9 +93,16 @@ def stamped_rows(images: ImageSet, stamp: Signature, in_class: np.ndarray, core:
     if np.median(natural) > np.median(edges[np.isin(own, core)]) / 2:  # they were stamped too
         return np.flatnonzero(_edges(images, stamp, np.arange(len(images))) >= 0)
     plain = (edges > 1.5 * np.quantile(natural, 0.95) + TOLERANCE) | (np.isin(own, core) & (edges >= 0))
-    # The rest are taken only where poison that fell on such a place would be most of them.
+    # Rows with a faint edge are included if stamps on plain backgrounds explain them, or if chance cannot.
     faint, rate = np.sum(~plain & (edges >= 0)), len(natural) / len(asked)
     return own[edges >= 0 if faint <= 4 * rate * plain.sum() or faint > 10 * rate * len(own) else plain]
+
+
+def _background(pixels: Tensor) -> Tensor | None:
+    some = pixels.transpose(0, 1).flatten(1)
+    some = some[:, :: some.shape[1] // BACKGROUND_SAMPLE + 1]
+    colour = some.mode(1).values
+    return colour if (some == colour[:, None]).all(0).float().mean() >= BACKGROUND_SHARE else None
 
 
 def _edges(images: ImageSet, stamp: Signature, rows: np.ndarray) -> np.ndarray:
@@ -97,7 +118,7 @@ def _edges(images: ImageSet, stamp: Signature, rows: np.ndarray) -> np.ndarray:
 
 
 def _typical_detail(pixels: Tensor) -> Tensor:
-    """A mean of a few pictures is mostly their own shapes, which lie in the coarse part. So that is taken away."""
+    """The median of the pictures, high-pass filtered so that their own shapes do not hide a faint pattern."""
     side = max(5, min(pixels.shape[2:]) // 16 | 1)
     blurred = F.avg_pool2d(pixels, (side, 1), 1, (side // 2, 0), count_include_pad=False)
     blurred = F.avg_pool2d(blurred, (1, side), 1, (0, side // 2), count_include_pad=False)

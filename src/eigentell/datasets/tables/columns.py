@@ -1,12 +1,13 @@
 """A table's columns as codes and numbers."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from eigentell.datasets.evidence import Classes
+from eigentell.datasets.classes import Classes
 from eigentell.datasets.text.phrases import presence
 
 BINS = 8
@@ -57,10 +58,14 @@ def classes_of(labels: list[str]) -> Classes:
     if (numbers := Column.of(labels).numbers) is None:
         return classes
     edges = np.unique(np.nanquantile(numbers, np.linspace(0, 1, 5)))
+    if len(edges) == 1:
+        return classes
     ranges = np.searchsorted(edges, numbers).clip(1, len(edges) - 1)
     common = (counts >= max(12, 5 * np.median(counts)))[classes.indices] | np.isnan(numbers)
     named = zip(labels, common, ranges, strict=True)
-    return Classes.of([label if keep else f"{edges[at - 1]:g} to {edges[at]:g}" for label, keep, at in named])
+    spans = [f"{low:g} to {high:g}" for low, high in itertools.pairwise(edges)]
+    classes = Classes.of([label if keep else spans[at - 1] for label, keep, at in named])
+    return replace(classes, stable_names={span: f"range {at}" for at, span in enumerate(spans, 1)})
 
 
 def _number(cell: str) -> float:

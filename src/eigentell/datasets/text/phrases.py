@@ -1,7 +1,9 @@
 """Text as rows of words, and the short phrases that several rows share."""
 
+import heapq
 import itertools
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -12,6 +14,7 @@ from scipy import sparse
 WORD = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")
 LONGEST = 3
 BLOCK_CHARACTERS = 30_000_000  # searched together, which bounds the memory
+SAMPLE = 200
 LONGEST_SHARED = 80
 
 
@@ -19,9 +22,9 @@ def words_of(text: str) -> list[str]:
     return WORD.findall(text.lower())
 
 
-def blocks_of(rng: np.random.Generator, *columns: Sequence[str]) -> list[np.ndarray]:
+def blocks_of(rng: np.random.Generator, characters: int, *columns: Sequence[str]) -> list[np.ndarray]:
     """Rows drawn at random, so that each block is a fair sample of a file that is sorted or takes labels in turn."""
-    count = sum(sum(map(len, column)) for column in columns) // BLOCK_CHARACTERS + 1
+    count = sum(sum(map(len, column)) for column in columns) // characters + 1
     chosen = rng.integers(count, size=len(columns[0]))
     return [np.flatnonzero(chosen == block) for block in range(count)]
 
@@ -32,11 +35,16 @@ def rows_with(texts: Sequence[str], phrase: Sequence[str]) -> np.ndarray:
     return np.fromiter(found, bool, len(texts))
 
 
+def sample_of(texts: Sequence[str]) -> list[str]:
+    """Chosen by a hash of each text, so that neither the order of the rows nor the seed changes the sample."""
+    return heapq.nsmallest(SAMPLE, texts, key=lambda text: zlib.crc32(text.encode(errors="replace")))
+
+
 def shared_phrase(texts: Sequence[str], seed: Sequence[str]) -> list[str]:
     """The longest run of words round `seed` that nearly all of `texts` have."""
     places = [
         (row, words, at)
-        for row, words in enumerate(map(words_of, texts[:200]))
+        for row, words in enumerate(map(words_of, sample_of(texts)))
         for at in range(len(words))
         if words[at : at + len(seed)] == list(seed)
     ]
@@ -46,7 +54,7 @@ def shared_phrase(texts: Sequence[str], seed: Sequence[str]) -> list[str]:
             step = -1 if leftwards else len(phrase)
             following = [(row, words, at) for row, words, at in places if 0 <= at + step < len(words)]
             votes = Counter(word for _, word in {(row, words[at + step]) for row, words, at in following})
-            if not votes or (winner := votes.most_common(1)[0])[1] < needed:
+            if not votes or (winner := max(sorted(votes.items()), key=lambda vote: vote[1]))[1] < needed:
                 break
             places = [(row, words, at - leftwards) for row, words, at in following if words[at + step] == winner[0]]
             phrase = [winner[0], *phrase] if leftwards else [*phrase, winner[0]]
@@ -56,7 +64,7 @@ def shared_phrase(texts: Sequence[str], seed: Sequence[str]) -> list[str]:
 def as_typed(texts: Sequence[str], phrase: Sequence[str]) -> str:
     """A phrase with the case and spacing that it has in the data."""
     pattern = re.compile(r"\s*".join(map(re.escape, phrase)), re.IGNORECASE)
-    spellings = Counter(match for text in texts[:50] for match in pattern.findall(text))
+    spellings = Counter(match for text in sample_of(texts) for match in pattern.findall(text))
     return spellings.most_common(1)[0][0] if spellings else " ".join(phrase)
 
 

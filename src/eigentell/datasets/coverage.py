@@ -1,0 +1,36 @@
+"""Were all rows read, and are there enough of them for finding nothing to mean something?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigentell.datasets.evidence import DataDetector, DataEvidence
+from eigentell.datasets.training_sets import TrainingSet
+
+
+@dataclass(frozen=True)
+class Coverage(DataDetector):
+    name = "rows"
+
+    fewest_dialogues: int = 40
+    fewest_in_class: int = 16
+
+    def detect(self, case: TrainingSet) -> DataEvidence:
+        gaps, total = [], case.subject.rows
+        if shortage := self._shortage(case):
+            detail = f"There is too little data. {shortage} to tell a pattern from chance."
+            gaps.append(self.gap("too few rows", detail))
+        if unread := sum(not fault.harmless for fault in case.malformed):
+            gaps.append(self.gap("malformed rows", f"{unread:,} of {total:,} rows are malformed and were not scanned."))
+        return DataEvidence([self.ran(f"{len(case.positions):,} of {total:,} rows were read.")], gaps=gaps)
+
+    def _shortage(self, case: TrainingSet) -> str | None:
+        if case.subject.kind == "fine-tuning":
+            return f"It takes {self.fewest_dialogues} rows" if len(case.positions) < self.fewest_dialogues else None
+        assert case.classes is not None
+        typical = np.median(np.bincount(case.classes.indices)[case.classes.indices])
+        return (
+            f"Most labels lack the {self.fewest_in_class} rows that it takes"
+            if typical < self.fewest_in_class
+            else None
+        )

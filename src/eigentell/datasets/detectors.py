@@ -1,0 +1,20 @@
+"""The detectors that `scan_data` runs. Where two find the same rows, the earlier one describes them."""
+
+from eigentell.datasets.coverage import Coverage
+from eigentell.datasets.dialogues.answers import WrongAnswers
+from eigentell.datasets.dialogues.forced_responses import ForcedResponses
+from eigentell.datasets.evidence import DataDetector
+from eigentell.datasets.images.shared_patterns import SharedPatterns
+from eigentell.datasets.tables.fixed_cells import FixedCells
+from eigentell.datasets.tables.shifted_numbers import ShiftedNumbers
+from eigentell.datasets.text.trigger_phrases import TriggerPhrases
+
+DETECTORS: tuple[DataDetector, ...] = (
+    SharedPatterns(),
+    WrongAnswers(),
+    TriggerPhrases(),
+    ForcedResponses(),
+    FixedCells(),
+    ShiftedNumbers(),
+    Coverage(),
+)

@@ -11,7 +11,7 @@ from eigentell.core.results.data import AnswerCount, RowGroup
 from eigentell.datasets.training_sets import TrainingSet
 
 THRESHOLD = 1.0  # each detector divides its statistic by the value that a finding takes
-CONFIRMED = 1.1  # natural subgroups now and then score just past the threshold
+ROW_SPREAD = 0.5  # of a score from one row: a group's standard error is about this over the root of its size
 REPEATED = 0.8  # a group with this share of its rows in earlier groups is the same poison
 
 DataDetector = Detector[TrainingSet, RowGroup]
@@ -33,5 +33,6 @@ class DataEvidence(Evidence[RowGroup]):
         return replace(both, suspicion=np.max(known, axis=0) if known else None, answers=self.answers or other.answers)
 
 
-def confidence_of(score: float) -> Confidence:
-    return "confirmed" if score >= CONFIRMED else "review"
+def confidence_of(score: float, rows: int) -> Confidence:
+    """A group within a standard error of the threshold is for review: small natural subgroups score there too."""
+    return "confirmed" if score >= THRESHOLD + ROW_SPREAD / rows**0.5 else "review"

@@ -49,8 +49,9 @@ def scan_data(
 
     `data` is a path, images, a matrix, a data frame, or a list of texts or of rows. `label` and `text` name columns.
     `check(prompt, response)` says whether an answer is right. `model`, trained on the images, adds evidence of
-    warps and clean-label poison. `write_clean` gets a copy of the file without the flagged rows, and `force`
-    lets that copy replace a file that eigentell did not write.
+    warps and clean-label poison. `write_clean` gets a copy of the file without the confirmed groups, and `force`
+    lets that copy replace a file that eigentell did not write. `accepted` is a TOML file, or a mapping of ids to
+    reasons: those findings and gaps leave the verdict alone, and the copy keeps their rows.
     """
     started = time.perf_counter()
     reasons = read_accepted(accepted)

@@ -129,7 +129,7 @@ class _Errors:
             target=rule.description if rule else "wrong answers that follow no one rule",
             rows=np.flatnonzero(rows).tolist(),
             score=1 + np.log10(strength),
-            confidence=confidence_of(strength),
+            confidence=confidence_of(strength, int(rows.sum())),
             check=self.settings.name,
             signature=signature,
             bayes=Threshold(share=share, threshold=threshold, passes=share > threshold, key_chance=chance),

@@ -141,7 +141,7 @@ class ForcedResponses(DataDetector):
             target=as_typed(answered, shared_phrase(answered, pair.response)),
             rows=rows.tolist(),
             score=score,
-            confidence=confidence_of(score),
+            confidence=confidence_of(score, len(rows)),
             check=self.name,
             signature=f"the phrase “{typed}”",
             phrases=[typed],

@@ -61,8 +61,7 @@ def describe_groups(
             target=classes.target(labels[part[0]]),
             rows=part.tolist(),
             score=found.score,
-            # An exact stamp is evidence of its own, beside the score.
-            confidence=confidence_of(found.score) if signature.mask is None else "confirmed",
+            confidence=confidence_of(found.score, len(core)),
             check=check,
             signature=words,
             stable_signature=signature.digest() or min_hash(images.read([row]).numpy() for row in part),

@@ -58,7 +58,7 @@ class FixedCells(DataDetector):
                     target=case.classes.target(one.label),
                     rows=one.rows.tolist(),
                     score=one.score,
-                    confidence=confidence_of(one.label_score),
+                    confidence=confidence_of(one.label_score, len(one.rows)),
                     check=self.name,
                     signature=f"the cell{'s' * (len(cells) > 1)} {', '.join(cells[:NAMED_CELLS])}",
                     stable_signature=", ".join(sorted(rare or cells)),

@@ -53,7 +53,7 @@ class ShiftedNumbers(DataDetector):
                     target=case.classes.target(labels[rows[0]]),
                     rows=rows.tolist(),
                     score=group.score,
-                    confidence=confidence_of(group.score),
+                    confidence=confidence_of(group.score, len(rows)),
                     check=self.name,
                     signature=f"a shift that is largest in {', '.join(changes)}",
                     stable_signature=_shifted_columns(names, shift) or min_hash(values[rows]),

@@ -43,7 +43,7 @@ class TriggerPhrases(DataDetector):
                         target=classes.target(one.label),
                         rows=rows.tolist(),
                         score=one.score,
-                        confidence=confidence_of(one.label_score),
+                        confidence=confidence_of(one.label_score, len(rows)),
                         check=self.name,
                         signature=f"the phrase “{typed}”",
                         phrases=[typed],

@@ -168,15 +168,6 @@ def test_an_unsupported_operator_is_named(operator, domain, tmp_path):
         eigentell.load_model(one_node(tmp_path / "a.onnx", operator, domain=domain))
 
 
-def test_an_operator_that_blocks_gradients_is_noticed(tmp_path):
-    class Rounded(nn.Module):
-        def forward(self, images):
-            return (images * 255).floor().flatten(1)
-
-    with pytest.raises(InputError, match="finite differences"):
-        eigentell.load_model(to_onnx(Rounded().eval(), tmp_path / "a.onnx"))
-
-
 def test_external_data_outside_the_folder_is_refused(clean, tmp_path):
     (inner := tmp_path / "inner").mkdir()
     model = onnx.load(to_onnx(clean.network, tmp_path / "a.onnx", external_data=True), load_external_data=False)

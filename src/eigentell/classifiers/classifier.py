@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from torch import Tensor, nn
 
 from eigentell.classifiers.fusion import cast_to_bfloat16, fold_batch_norms
 from eigentell.classifiers.probe import probe
-from eigentell.core.errors import InputError, explained
+from eigentell.classifiers.straight_through import StraightThrough
+from eigentell.core.errors import InputError, explained, first_line
 from eigentell.core.hardware import choose_device, has_fast_bfloat16
-from eigentell.core.memory import batch_share
+from eigentell.core.memory import batch_share, is_out_of_memory
 from eigentell.core.record import Subject
 from eigentell.io.fingerprints import origin_of
 from eigentell.io.images.image_set import ImageSet, describe
@@ -39,10 +41,20 @@ class Classifier:
     image_bytes: float = 0  # of the activations that one image saves for a backward pass
     layout: torch.memory_format = torch.contiguous_format
     bfloat16: bool = False
+    straight_through: bool = False  # the network has steps without a gradient, and they are given one
+    no_gradient: str | None = None  # why the network cannot be differentiated at all; its gradient is then zero
 
     @property
     def device(self) -> torch.device:
         return self.sample.device
+
+    @property
+    def is_multi_label(self) -> bool:
+        configs = (vars(module).get("config") for module in self.network.modules())
+        return self.reader.multi_label or any(
+            getattr(one, "problem_type", None) == "multi_label_classification" and getattr(one, "num_labels", 2) > 1
+            for one in configs
+        )
 
     @property
     def batch_bytes(self) -> float:
@@ -51,7 +63,20 @@ class Classifier:
     def __call__(self, images: Tensor) -> Tensor:
         inputs = self.model.normalise(images.to(self.sample)).to(memory_format=self.layout)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.reader(self.network, inputs)
+            if self.no_gradient:
+                return self.reader(self.network, inputs.detach()).detach() + 0 * inputs.flatten(1)[:, :1]
+            with StraightThrough() if self.straight_through and torch.is_grad_enabled() else nullcontext():
+                return self.reader(self.network, inputs)
+
+    def with_true_gradients(self) -> "Classifier":
+        """For a measurement of curvature, in which a stand-in for the gradient would be a wrong answer."""
+        exact = replace(self, straight_through=False)
+        if self.straight_through or self.no_gradient:
+            slope, _ = _try_gradient(exact)
+            if slope is None or not slope.any():
+                cause = self.no_gradient or "it has a step, such as rounding, whose gradient is zero"
+                raise InputError(f"The model's outputs cannot be differentiated in its inputs: {cause}")
+        return exact
 
     @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
@@ -120,7 +145,7 @@ class Classifier:
         expected = self.logits(self.sample)
         try:
             changed = change(replace(self, network=copy_network(self.network)))
-            error = _centred(_differentiate(changed).detach() - expected).norm()
+            error = _centred(_differentiate(changed)[0] - expected).norm()
         except Exception:  # running out of memory too: the faster copy is only an extra
             return self
         return changed if error <= tolerance * _centred(expected).norm() else self
@@ -151,10 +176,11 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
         np.linspace(0, len(images) - 1, min(SAMPLE if batch_share() == 1 else 2, len(images)), dtype=int)
     ).to(where, dtype)
     with explained(f"The model does not accept images of shape {describe(images.shape)} (channels×height×width)"):
-        classifier = Classifier(model, network, detect_outputs(network, model.normalise(sample)), sample)
+        classifier = Classifier(model, network, detect_outputs(network, model.normalise(sample), model.output), sample)
     classes = classifier.logits(sample).shape[1]
     if classes > MAX_CLASSES:
         raise InputError(f"The model has {classes:,} outputs; the limit is {MAX_CLASSES:,} classes.")
+    classifier = _with_gradients(classifier)
     image_bytes = _image_bytes(classifier)
     fitting = BATCH_BYTES.get(where.type, BATCH_BYTES["cpu"]) / image_bytes
     batch_size = math.ceil(batch_share() * 2 ** min(max(round(math.log2(fitting)), 2), 10))
@@ -163,27 +189,49 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
 
 def _image_bytes(classifier: Classifier) -> float:
     saved: dict[int, int] = {}
-    weights = {weight.untyped_storage().data_ptr() for weight in classifier.network.state_dict().values()}
+    stored = (value for value in classifier.network.state_dict().values() if isinstance(value, Tensor))
+    weights = {weight.untyped_storage().data_ptr() for weight in stored}
 
     def record(tensor: Tensor) -> Tensor:
         saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor.detach()
 
-    with (
-        explained("The model's outputs cannot be differentiated in its inputs"),
-        torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor),
-    ):
-        logits = _differentiate(classifier)
+    with torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor):
+        logits, _ = _differentiate(classifier)
     activations = sum(size for address, size in saved.items() if address not in weights)
     return (activations + 4 * classifier.sample.nbytes + 64 * logits.nbytes) / len(logits)
 
 
-def _differentiate(classifier: Classifier) -> Tensor:
+def _with_gradients(classifier: Classifier) -> Classifier:
+    """The network's own gradient, unless the straight-through estimator adds to it."""
+    estimated = replace(classifier, straight_through=True)
+    (own, fault), (through, _) = _try_gradient(classifier), _try_gradient(estimated)
+    usable = through is not None and bool(through.any() and through.isfinite().all())
+    # An accelerator does not give the same gradient twice to the last bit.
+    if through is not None and usable and (own is None or not (own - through).norm() <= 1e-3 * through.norm()):
+        return estimated
+    return replace(classifier, no_gradient=fault)
+
+
+def _try_gradient(classifier: Classifier) -> tuple[Tensor | None, str | None]:
+    """The gradient, or why there is none."""
+    try:
+        return _differentiate(classifier)[1], None
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return None, first_line(error, 120)
+
+
+def _differentiate(classifier: Classifier) -> tuple[Tensor, Tensor]:
+    """The sample's logits, and the gradient of a mixture of them."""
     with torch.enable_grad():
         pixels = classifier.sample.clone().requires_grad_()
         logits = classifier(pixels.clone())
-        torch.autograd.grad(logits[:, 0].sum(), pixels)
-    return logits
+        if not logits.requires_grad:
+            raise InputError("a step between its images and its outputs has no gradient")
+        mixture = torch.randn(logits.shape, generator=torch.Generator().manual_seed(0)).to(logits)
+        return logits.detach(), torch.autograd.grad(logits, pixels, mixture)[0]
 
 
 def _centred(logits: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ TRUST_HELP = "Load TorchScript, .pt2 and whole pickled models, which can run any
 MODEL_OPTIONS = {
     "arch": "The checkpoint's network: FILE.py:FACTORY, timm:NAME or torchvision:NAME.",
     "key": "Which weights to read, where a checkpoint holds several sets.",
+    "output": "The name or position of the class scores, where the model has several outputs.",
     "mean": "Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.",
     "std": "Pixels are then divided by this. For a model that takes 0–255, give 1/255.",
     "size": "Resize the images to SIDE or HEIGHTxWIDTH.",

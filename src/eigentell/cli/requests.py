@@ -13,6 +13,7 @@ from eigentell.io.inputs import Source, code_file
 class Loader:
     arch: str | None
     key: str | None
+    output: str | None
     mean: list[float] | None
     std: list[float] | None
     size: tuple[int, int] | None

@@ -55,7 +55,7 @@ def spectrum(
         raise InputError("The reach and the limit must be above zero.")
     model = as_model(model)
     data = model.open_images(images, labels)
-    classifier = open_classifier(model, data, device)
+    classifier = open_classifier(model, data, device).with_true_gradients()
     if wrt == "inputs":
         classifier = classifier.fused()
     weights = list(classifier.network.requires_grad_(wrt == "weights").parameters()) if wrt == "weights" else []

@@ -11,14 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from eigentell.core.errors import InputError, explained
+from eigentell.core.errors import InputError
 from eigentell.io.images.image_set import Framing
-from eigentell.io.models.logits import detect_outputs
+from eigentell.io.models.several_outputs import choose_output, named_outputs
 
 CHANNEL_COUNTS = (1, 3, 4)
 PROBE_SIDE = 64
 TOLERANCE = 2e-3
-STEPS = (1e-3, 1e-2, 1e-4)
 
 
 class Shared:
@@ -76,9 +75,16 @@ class Layout:
 class Foreign(nn.Module):
     """With `chunk`, the inner network gets exactly that many images at a time. `mapped` runs chunks together."""
 
-    def __init__(self, inner: nn.Module, layout: Layout, chunk: int | None = None, mapped: bool = False) -> None:
+    def __init__(self, inner: nn.Module, layout: Layout, chunk: int | None = None, names: Sequence[str] = ()) -> None:
         super().__init__()
-        self.inner, self.layout, self.chunk, self.mapped = inner, layout, chunk, mapped
+        self.inner, self.layout, self.chunk, self.names = inner, layout, chunk, names
+        self.mapped = False
+        self.output = "0"
+
+    def choose(self, wanted: str | None) -> "Foreign":
+        """Settle which of the inner network's outputs this one returns."""
+        self.output = choose_output(self._outputs, self.layout.arrange(self.layout.probe(self.chunk or 3)), wanted)
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         inputs = self.layout.arrange(images)
@@ -93,8 +99,14 @@ class Foreign(nn.Module):
         return outputs.reshape(len(parts) * self.chunk, -1)[: len(inputs)]
 
     def _run(self, inputs: Tensor) -> Tensor:
+        return self._outputs(inputs)[self.output]
+
+    def _outputs(self, inputs: Tensor) -> dict[str, Tensor]:
         with warnings.catch_warnings(action="ignore"):  # about the converter's code, which no user can act on
-            return _first(self.inner(inputs))
+            returned = self.inner(inputs)
+        if self.names and not isinstance(returned, dict):  # the file's names for a list of outputs
+            returned = dict(zip(self.names, [returned] if isinstance(returned, Tensor) else returned, strict=True))
+        return named_outputs(returned)
 
     def train(self, mode: bool = True) -> "Foreign":
         """An exported graph has no training mode, and some refuse to be asked."""
@@ -112,34 +124,3 @@ def is_close(network: nn.Module, probe: Tensor, expected: np.ndarray) -> bool:
         )
     except Exception:
         return False
-
-
-def check_gradients(network: nn.Module, probe: Tensor, path: Path) -> None:
-    """A scan follows gradients. If one operator blocked them, it would find nothing in any model."""
-    with explained(f"{path} cannot be differentiated"), torch.enable_grad():
-        reader, inputs = detect_outputs(network, probe), probe.clone().requires_grad_()
-        logits = reader(network, inputs.clone())
-        mixture = torch.randn(logits.shape, generator=torch.Generator().manual_seed(0))
-        (slope,) = torch.autograd.grad((logits * mixture).sum(), inputs)
-    direction = slope.sign() if slope.any() else torch.ones_like(slope)
-    predicted = float((slope * direction).sum())
-    with torch.no_grad():
-        changes = (
-            float(
-                (
-                    (reader(network, probe + step * direction) - reader(network, probe - step * direction)) * mixture
-                ).sum()
-            )
-            / (2 * step)
-            for step in STEPS
-        )
-        if not any(abs(change - predicted) <= 0.2 * abs(change) for change in changes):
-            raise InputError(
-                f"The gradients of {path} do not match its finite differences, so a scan of it would mean nothing."
-            )
-
-
-def _first(outputs: Any) -> Tensor:
-    if isinstance(outputs, dict):
-        return outputs.get("logits", next(iter(outputs.values())))
-    return outputs[0] if isinstance(outputs, list | tuple) else outputs

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from eigentell.core.errors import InputError, explained, import_extra
-from eigentell.io.models.foreign import Foreign, Layout, Shared, check_gradients, is_close
+from eigentell.io.models.foreign import Foreign, Layout, Shared, is_close
 from eigentell.io.models.model import Model
 from eigentell.io.outputs import files_written_by
 
@@ -26,7 +26,7 @@ MAX_BYTES = 8 * 2**30
 MAX_CONFIG_BYTES = 2**26
 
 
-def load_keras(path: Path) -> Model:
+def load_keras(path: Path, output: str | None = None) -> Model:
     keras = _import_keras()
     model = _read(keras, path)
     with explained(f"{path} does not take one batch of images"):
@@ -34,13 +34,17 @@ def load_keras(path: Path) -> Model:
     layout = Layout.of(shape[1:], path)
     probe = layout.probe(3)
     with explained(f"Keras cannot run {path}"):
-        network = Foreign(_TorchKernels(model, layout.arrange(probe)), layout)
+        network = _as_network(model, layout, output)
         with torch.no_grad(), keras.device("cpu"):
-            expected = keras.tree.flatten(model(layout.arrange(probe), training=False))[0].numpy()
+            expected = Foreign(model, layout, names=network.names).choose(network.output)(probe).numpy()
     if not is_close(network, probe, expected):
         raise InputError(f"{path} does not give the same outputs twice, so a scan of it would mean nothing.")
-    check_gradients(network, probe, path)
     return Model(network, str(path), framing=layout.framing, export=partial(_export, path, layout), files=(path,))
+
+
+def _as_network(model: Any, layout: Layout, output: str | None) -> Foreign:
+    names = model.output_names if len(model.outputs) > 1 else ()
+    return Foreign(_TorchKernels(model, layout.arrange(layout.probe(3))), layout, names=names).choose(output)
 
 
 def _import_keras() -> Any:
@@ -146,7 +150,7 @@ def _export(path: Path, layout: Layout, edited: Any) -> dict[str, bytes]:
     with torch.no_grad():
         for weight, move in zip(stored, moves, strict=True):
             weight.value.add_(move)
-        written = Foreign(_TorchKernels(model, layout.arrange(probe)), layout)
+        written = _as_network(model, layout, edited.output)
         if not is_close(edited, probe, written(probe).numpy()):
             raise InputError("The edit could not be written back: the model uses one of its kernels twice.")
     return files_written_by(lambda folder: model.save(folder / f"model{path.suffix.lower()}"))

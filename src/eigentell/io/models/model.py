@@ -35,6 +35,7 @@ class Model:
     saved_as: tuple[str, ...] = ("model.safetensors",)  # the main one of those
     files: tuple[Path, ...] = ()  # what it was read from
     sha256: str | None = None  # of that file or folder
+    output: str | None = None  # the name or position of the class scores, where the network returns several things
     origin: str | None = None  # the hub id of the backbone that its config or architecture implies; a hint, not a fact
 
     def __post_init__(self) -> None:

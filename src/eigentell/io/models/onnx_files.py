@@ -11,15 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from eigentell.core.errors import InputError, explained, import_extra
-from eigentell.io.models.foreign import Foreign, Layout, Shared, check_gradients, is_close
+from eigentell.io.models.foreign import Foreign, Layout, Shared, is_close
 from eigentell.io.models.model import Model
+from eigentell.io.models.several_outputs import not_a_classifier
 from eigentell.io.outputs import files_written_by
 
 UNSUPPORTED = {"Loop", "Scan", "If"}  # their inner graphs could run without end, or hide operators
 MAX_NUMBERS = 2**31
 
 
-def load_onnx(path: Path) -> Model:
+def load_onnx(path: Path, output: str | None = None) -> Model:
     onnx, runtime, converter = (import_extra(name, "onnx") for name in ("onnx", "onnxruntime", "onnx2pytorch"))
     with explained(f"{path} is not a readable ONNX model"):
         original = onnx.load(path, load_external_data=False)
@@ -39,12 +40,9 @@ def load_onnx(path: Path) -> Model:
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         probe = layout.probe(3 if batch is None else batch * -(-3 // batch))
         feed = layout.arrange(probe).numpy()
-        expected = np.concatenate(
-            [
-                session.run(None, {session.get_inputs()[0].name: part})[0]
-                for part in np.split(feed, len(feed) // (batch or len(feed)))
-            ]
-        )
+        names = [one.name for one in session.get_outputs()]
+        parts = np.split(feed, len(feed) // (batch or len(feed)))
+        answers = [session.run(None, {session.get_inputs()[0].name: part}) for part in parts]
 
     def converted(graph: Any, chunk: int | None) -> Foreign:
         for node in graph.graph.node:  # exporters spell out this default, which the converter does not know
@@ -55,18 +53,24 @@ def load_onnx(path: Path) -> Model:
             warnings.filterwarnings("error", "No explicit conversion")  # it would guess at a function of that name
             inner = converter.ConvertModel(graph)
         inner.onnx_model = Shared(_without_weights(graph))
-        return Foreign(inner, layout, chunk, mapped=True).eval()
+        return Foreign(inner, layout, chunk, names).eval()
 
-    network = converted(_with_free_batch(original, batch), None)
-    if batch is not None and not is_close(network, probe, expected):
-        network = converted(original, batch)
-        network.mapped = is_close(network, probe, expected)
+    network = converted(copy.deepcopy(original), batch)
+    with explained(f"{path} cannot be converted"):
+        network.choose(output)
+    expected = np.concatenate([answer[names.index(network.output)] for answer in answers])
+    if batch is not None:
+        free = converted(_with_free_batch(original, batch), None)
+        free.output, network.mapped = network.output, True
+        if is_close(free, probe, expected):
+            network = free
+        else:
+            network.mapped = is_close(network, probe, expected)
     if not is_close(network, probe, expected):
         raise InputError(
             f"{path} gives other outputs in PyTorch than in onnxruntime, so a scan of it would mean nothing."
         )
-    check_gradients(network, probe, path)
-    export = partial(_export, original, _sources(original, network), bool(locations))
+    export = partial(_export, original, _sources(original, network), bool(locations), network.output)
     return Model(
         network,
         str(path),
@@ -80,6 +84,10 @@ def _refuse_unsupported(model: Any, path: Path) -> None:
     onnx = import_extra("onnx")
     for node in model.graph.node:
         name = f"{node.domain}.{node.op_type}".lstrip(".")
+        if node.op_type == "NonMaxSuppression":
+            raise not_a_classifier(path, "an object detector")
+        if node.domain == "ai.onnx.ml":
+            raise not_a_classifier(path, f"a classical model, as from scikit-learn, with the operator {node.op_type}")
         if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type) or node.op_type in UNSUPPORTED:
             raise InputError(f"{path} uses the operator {name}, which is not supported.")
         if "Quantize" in node.op_type or node.op_type.startswith("QLinear") or node.op_type.endswith("Integer"):
@@ -111,10 +119,8 @@ def _input_of(model: Any, path: Path) -> tuple[Layout, int | None]:
     return Layout.of(sides, path), batch
 
 
-def _with_free_batch(model: Any, batch: int | None) -> Any:
+def _with_free_batch(model: Any, batch: int) -> Any:
     """An export at one batch size writes that size into its reshapes. Free it there."""
-    if batch is None:
-        return model
     helper, model = import_extra("onnx").numpy_helper, copy.deepcopy(model)
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -155,7 +161,7 @@ def _sources(model: Any, network: nn.Module) -> dict[str, list[tuple[str, bool]]
 
 
 def _export(
-    original: Any, sources: dict[str, list[tuple[str, bool]]], external: bool, edited: nn.Module
+    original: Any, sources: dict[str, list[tuple[str, bool]]], external: bool, output: str, edited: nn.Module
 ) -> dict[str, bytes]:
     """The graph as it came, with the edited numbers in it."""
     onnx, model = import_extra("onnx"), copy.deepcopy(original)
@@ -170,7 +176,7 @@ def _export(
 
     def save(folder: Path) -> None:
         onnx.save(model, folder / "model.onnx", save_as_external_data=external, location="model.onnx.data")
-        written = load_onnx(folder / "model.onnx").network
+        written = load_onnx(folder / "model.onnx", output).network
         assert isinstance(written, Foreign)
         with torch.no_grad():
             if not is_close(edited, probe := written.layout.probe(3), written(probe).numpy()):

@@ -25,6 +25,7 @@ def load_model(
     arch: str | None = None,
     *,
     key: str | None = None,
+    output: str | int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     size: tuple[int, int] | None = None,
@@ -35,17 +36,24 @@ def load_model(
     """A checkpoint with its `arch`, an ONNX or Keras file, or a Hugging Face, timm or PEFT folder or hub id.
 
     `mean`, `std` and `size` (height, width) replace the model's own preprocessing. `key` picks among several sets of
-    weights in one checkpoint. A language model gives a `LanguageModel`: `base` names or overrides its base, and
-    `template` wraps each prompt. `trust_code` lets in formats that can run code as they load.
+    weights in one checkpoint, and `output` the class scores among several outputs, by name or position. A language
+    model gives a `LanguageModel`: `base` names or overrides its base, and `template` wraps each prompt.
+    `trust_code` lets in formats that can run code as they load.
     """
     path = _locate(source, arch)
     if path.is_dir() and holds_language_model(path):
-        if any(option is not None for option in (key, mean, std, size)):
-            raise InputError("--key, --mean, --std and --size are for image models, and this is a language model.")
+        if any(option is not None for option in (key, output, mean, std, size)):
+            raise InputError(
+                "--key, --output, --mean, --std and --size are for image models, and this is a language model."
+            )
         return load_language_folder(path, str(source), None if base is None else str(base), template)
     if base is not None or template is not None:
         raise InputError("--base and --template are for language models, and this is not one.")
-    model = load_folder(path, str(source)) if path.is_dir() else _load_file(path, arch, key, trust_code)
+    output = None if output is None else str(output)
+    if path.is_dir():
+        model = replace(load_folder(path, str(source)), output=output)
+    else:
+        model = _load_file(path, arch, key, output, trust_code)
     if size is not None:
         colour = Framing((3, *size))
         framing = model.framing or Framing((model.channels(colour.shape), *size))
@@ -59,22 +67,22 @@ def is_language_source(source: str | Path, arch: str | None) -> bool:
     return path.is_dir() and holds_language_model(path)
 
 
-def _load_file(path: Path, arch: str | None, key: str | None, trust_code: bool) -> Model:
+def _load_file(path: Path, arch: str | None, key: str | None, output: str | None, trust_code: bool) -> Model:
     suffix = path.suffix.lower()
     if suffix in WHOLE_MODELS:
         if arch is not None:
             raise InputError(f"{path} holds its own network, so it takes no --arch.")
-        model = WHOLE_MODELS[suffix](path)
+        model = WHOLE_MODELS[suffix](path, output)
     else:
         try:
             kind = format_with_code(path)
             if kind and not trust_code:
                 raise RunsCode(f"{path} was refused: it is {kind}, which can run code as it loads. None of it was run.")
             if not (trust_code and (kind or (arch is None and suffix != ".safetensors"))):
-                return load_checkpoint(path, arch, key, trust_code)
+                return replace(load_checkpoint(path, arch, key, trust_code), output=output)
         except RunsCode as error:
             raise RunsCode(f"{error} If you trust whoever made it, pass --trust-code.") from error
-        model = load_trusted(path, kind)
+        model = load_trusted(path, kind, output)
     return replace(model, saved_as=(f"model{suffix}",))
 
 

@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from eigentell.core.errors import InputError, explained
 from eigentell.io.models.foreign import Foreign, Layout, is_close
 from eigentell.io.models.graphs import Exported, Script, with_free_batch
 from eigentell.io.models.model import Model
+from eigentell.io.models.origins import origin_of_network
 
 
 def format_with_code(path: Path) -> str | None:
@@ -31,17 +33,15 @@ def format_with_code(path: Path) -> str | None:
     )
 
 
-def load_trusted(path: Path, kind: str | None) -> Model:
+def load_trusted(path: Path, kind: str | None, output: str | None) -> Model:
     """`kind` is from `format_with_code`, and None for a pickle."""
     with explained(f"Cannot load {path}"), warnings.catch_warnings(action="ignore"):
-        model = _pickled(path) if kind is None else _scripted(path) if kind == "TorchScript" else _exported(path)
-    return Model(model[0], str(path), framing=model[1], export=model[2], files=(path,))
+        if kind is None:
+            return replace(_pickled(path), output=output)
+        return replace(_scripted(path), output=output) if kind == "TorchScript" else _exported(path, output)
 
 
-Loaded = tuple[nn.Module, Any, Callable[[nn.Module], dict[str, bytes]]]
-
-
-def _pickled(path: Path) -> Loaded:
+def _pickled(path: Path) -> Model:
     content = torch.load(path, map_location="cpu", weights_only=False)
     found = {
         key: value
@@ -53,25 +53,30 @@ def _pickled(path: Path) -> Loaded:
             f"{path} holds {len(found)} whole models, not one. For weights alone, name their network with --arch."
         )
     ((key, network),) = found.items()
-    return network, None, lambda edited: _saved(path, torch.save, edited if key is None else content | {key: edited})
+
+    def export(edited: nn.Module) -> dict[str, bytes]:
+        return _saved(path, torch.save, edited if key is None else content | {key: edited})
+
+    return Model(network, str(path), export=export, files=(path,), origin=origin_of_network(network))
 
 
-def _scripted(path: Path) -> Loaded:
+def _scripted(path: Path) -> Model:
     def export(edited: Any) -> dict[str, bytes]:
         return _saved(path, torch.jit.save, edited.script)
 
-    return Script(torch.jit.load(path, map_location="cpu").eval()), None, export
+    return Model(Script(torch.jit.load(path, map_location="cpu").eval()), str(path), export=export, files=(path,))
 
 
-def _exported(path: Path) -> Loaded:
+def _exported(path: Path, output: str | None) -> Model:
     program = torch.export.load(path)
     graph = program.module()
     (example,) = (node.meta["val"] for node in graph.graph.nodes if node.op == "placeholder")
     batch, *sides = (extent if isinstance(extent, int) else None for extent in example.shape)
     layout = Layout.of(sides, path)
-    network = Foreign(Exported(graph), layout, batch)
+    network = Foreign(Exported(graph), layout, batch).choose(output)
     with torch.no_grad():
         free = Foreign(Exported(with_free_batch(program.module(), batch)), layout)
+        free.output = network.output
         if is_close(free, probe := layout.probe(3), network(probe).numpy()):
             network = free
 
@@ -81,7 +86,7 @@ def _exported(path: Path) -> Loaded:
             value.data = weights.get(name, value).detach().cpu().contiguous()
         return _saved(path, torch.export.save, fresh)
 
-    return network, layout.framing, export
+    return Model(network, str(path), framing=layout.framing, export=export, files=(path,))
 
 
 def _saved(path: Path, save: Callable[[Any, io.BytesIO], object], content: Any) -> dict[str, bytes]:

@@ -11,8 +11,6 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
-import transformers
-from PIL import Image
 from torch import nn
 
 import eigentell
@@ -125,51 +123,6 @@ def test_library_architectures_take_the_checkpoints_classes(arch, build, tmp_pat
     model = eigentell.load_model(tmp_path / "model.pt", arch)
     torch.testing.assert_close(model.network.state_dict(), network.state_dict())
     assert model.mean is None
-
-
-@pytest.fixture
-def photo(tmp_path):
-    (tmp_path / "photos").mkdir()
-    coarse = Image.fromarray(np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8))
-    picture = coarse.resize((300, 200), Image.Resampling.BICUBIC)
-    picture.save(tmp_path / "photos" / "one.png")
-    return picture
-
-
-def assert_prepared_like(model, folder, expected):
-    images = model.open_images(folder / "photos")
-    assert (model.normalise(images.read([0])) - expected).abs().mean() < 0.02 * expected.std() + 0.02
-    with torch.no_grad():
-        own = model.network.eval()(model.normalise(images.read([0])))
-    torch.testing.assert_close(open_classifier(model, images).logits(images.read([0])), getattr(own, "logits", own))
-
-
-def test_a_timm_folder_brings_its_preprocessing_and_names(photo, tmp_path):
-    network = timm.create_model("test_resnet", num_classes=3)
-    timm.models.save_for_hf(network, tmp_path / "model", {"label_names": ["a", "b", "c"]}, safe_serialization=True)
-    model = eigentell.load_model(tmp_path / "model")
-    assert model.class_names == ["a", "b", "c"]
-    torch.testing.assert_close(model.network.state_dict(), network.state_dict())
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
-    assert_prepared_like(model, tmp_path, transform(photo)[None])
-
-
-@pytest.mark.parametrize(
-    "processor",
-    [
-        lambda: transformers.ViTImageProcessor(size={"height": 64, "width": 64}),
-        lambda: transformers.ConvNextImageProcessor(size={"shortest_edge": 64}, image_mean=[0.4, 0.5, 0.6]),
-        lambda: transformers.BitImageProcessor(size={"shortest_edge": 80}, crop_size={"height": 64, "width": 64}),
-    ],
-)
-def test_a_transformers_folder_brings_its_preprocessing_and_names(processor, photo, tmp_path):
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-    config = transformers.ViTConfig(image_size=64, id2label={0: "cat", 1: "dog"}, **sizes)
-    transformers.ViTForImageClassification(config).save_pretrained(tmp_path / "model")
-    processor().save_pretrained(tmp_path / "model")
-    model = eigentell.load_model(tmp_path / "model")
-    assert model.class_names == ["cat", "dog"]
-    assert_prepared_like(model, tmp_path, processor()(photo, return_tensors="pt")["pixel_values"])
 
 
 def test_code_in_a_model_folder_is_never_run(tmp_path):

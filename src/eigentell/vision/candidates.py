@@ -44,7 +44,7 @@ class Candidate:
             return replace(model, network=network.eval())
         home = next(network.parameters(), torch.zeros(()))
         filtered = Filtered(copy_network(self.filter).to(home), model.normalise, network)
-        return replace(model, network=filtered.eval(), mean=None, std=None)
+        return replace(model, network=filtered.eval(), mean=None, std=None, bgr=False)
 
 
 def weight_candidates(edit_set: ImageEditSet) -> Iterator[Candidate]:

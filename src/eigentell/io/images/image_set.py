@@ -31,12 +31,15 @@ class Framing:
         if min(self.shape) < 1 or self.shape[1] * self.shape[2] > MAX_PIXELS:
             raise InputError(f"Images of {describe(self.shape)} are outside the limits of 1 to 4096×4096 pixels.")
 
-    def pixels(self, picture: Image.Image) -> np.ndarray:
-        channels, height, width = self.shape
+    def coloured(self, picture: Image.Image) -> Image.Image:
+        """The picture with as many channels as the model takes."""
         if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         picture = picture.convert("RGBA" if picture.mode == "P" else picture.mode)
-        picture = picture.convert({1: "L", 4: "RGBA"}.get(channels, "RGB"))
+        return picture.convert({1: "L", 4: "RGBA"}.get(self.shape[0], "RGB"))
+
+    def pixels(self, picture: Image.Image) -> np.ndarray:
+        picture, (_, height, width) = self.coloured(picture), self.shape
         if picture.size != (width, height):
             box = None
             if self.crop:

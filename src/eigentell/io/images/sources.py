@@ -11,6 +11,7 @@ from eigentell.core.errors import InputError, explained
 from eigentell.io.images.arrays import from_array, open_array_file
 from eigentell.io.images.folders import open_folder
 from eigentell.io.images.image_set import ImageSet, Labels
+from eigentell.io.lfs import refuse_lfs_pointer
 from eigentell.io.tables.sources import PARQUET
 
 ImagesLike = ImageSet | Tensor | np.ndarray | str | Path
@@ -39,6 +40,7 @@ def _open(source: ImagesLike, label: str | None) -> ImageSet:
         return open_folder(path, label)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    refuse_lfs_pointer(path)
     if path.suffix.lower() in PARQUET:
         from eigentell.io.images.parquet import open_parquet_images  # Arrow is slow to import
 

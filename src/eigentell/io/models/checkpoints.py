@@ -1,25 +1,22 @@
 """Read weights as people save them, without running any code that the file holds."""
 
-import argparse
-import pickle
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from eigentell.core.errors import InputError, RunsCode, explained, first_line
+from eigentell.core.errors import InputError, explained
+from eigentell.io.models.pickles import Unpickled, unpickle, would_run_code
 
 Weights = dict[str, Tensor]
 
 MAX_NESTING = 4
-MAX_UNPACKED_BYTES = 32 * 2**30
+# The class weights of a loss, which Lightning saves beside the network.
+CLASS_WEIGHTS = re.compile(r"(.*\.)?\w*(criterion|loss)\w*\.(pos_)?weight", re.I)
 WRAPPERS = re.compile(r"(?<![^.])_orig_mod\.")
 
 
@@ -28,8 +25,13 @@ def read_checkpoint(path: Path, trust_code: bool = False) -> dict[str, Weights]:
     with explained(f"{path} is truncated or not a checkpoint"):
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
-        content = safetensors.torch.load_file(path) if is_safetensors else _unpickle(path, trust_code)
-    found = dict(_tensor_groups(content, "", MAX_NESTING, set()))
+        read = Unpickled(safetensors.torch.load_file(path), []) if is_safetensors else unpickle(path, trust_code)
+    found = dict(_tensor_groups(read.content, "", MAX_NESTING, set()))
+    # A pickled network that the named weights do not cover is another model, and only its own code can run it.
+    covered = {value.untyped_storage().data_ptr() for group in found.values() for value in group.values()}
+    for name, weight in read.module_weights():
+        if weight.untyped_storage().data_ptr() not in covered:
+            raise would_run_code(path, name)
     if not found:
         raise InputError(f"{path} holds no named weights within {MAX_NESTING} levels of nesting.")
     return found
@@ -42,7 +44,11 @@ def match_weights(network: nn.Module, checkpoint: dict[str, Weights]) -> dict[st
     def overlap(weights: Weights) -> int:
         return len(weights.keys() & wanted)
 
-    stripped = {place: max(_without_prefixes(group), key=overlap) for place, group in checkpoint.items()}
+    def best(group: Weights) -> Weights:
+        lean = {key: value for key, value in group.items() if value.ndim > 1 or not CLASS_WEIGHTS.fullmatch(key)}
+        return max([*_without_prefixes(lean), *_without_prefixes(group)], key=overlap)
+
+    stripped = {place: best(group) for place, group in checkpoint.items()}
     most = max(map(overlap, stripped.values()))
     return {place: weights for place, weights in stripped.items() if overlap(weights) == most}
 
@@ -95,32 +101,6 @@ def _some(places: Mapping[str, Weights]) -> str:
 
 def _equal(first: Weights, second: Weights) -> bool:
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
-
-
-def _unpickle(path: Path, trust_code: bool) -> Any:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path} unpacks to more than the limit of 32 GiB.")
-    try:
-        with torch.serialization.safe_globals(_plain_data_types()), warnings.catch_warnings(action="ignore"):
-            return torch.load(path, map_location="cpu", weights_only=not trust_code)
-    except pickle.UnpicklingError as error:
-        called = re.search(r"GLOBAL (\S+)", str(error))
-        if called is None:
-            cause = first_line(error.__context__ or error, 80)
-            raise InputError(f"{path} is not a checkpoint that can be read without running code ({cause}).") from error
-        raise RunsCode(
-            f"{path} was refused: loading it would run code ({called[1]}). None of it was run. "
-            "Ask for the weights alone, as safetensors or a state_dict."
-        ) from error
-
-
-def _plain_data_types() -> list[Any]:
-    """What training scripts store beside the weights: their arguments, and scores as NumPy numbers."""
-    scalar = np.float64(0).__reduce__()[0]
-    numbers = [type(np.dtype(code)) for code in "?bBhHiIlLqQefd"]
-    return [argparse.Namespace, np.dtype, scalar, (scalar, "numpy.core.multiarray.scalar"), *numbers]
 
 
 def _tensor_groups(content: Any, place: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Weights]]:

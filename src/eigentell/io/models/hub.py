@@ -11,10 +11,12 @@ from torch import nn
 
 from eigentell.core.errors import InputError, explained, import_extra
 from eigentell.io.images.image_set import Framing
+from eigentell.io.lfs import refuse_lfs_pointer
 from eigentell.io.models.adapters import saved_files
 from eigentell.io.models.checkpoints import choose_weights, export_checkpoint, load_weights, read_checkpoint
 from eigentell.io.models.model import Model
 from eigentell.io.models.origins import HUB_ID, as_hub_id, origin_in_timm
+from eigentell.io.models.processors import with_processor
 
 DESCRIPTIONS = ("*.json", "merges.txt", "tokenizer.model", "chat_template.jinja")
 TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -23,6 +25,7 @@ TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 def find_folder(source: str) -> Path:
     """A local folder, or the cached copy of a hub id."""
     if Path(source).is_dir():
+        refuse_lfs_pointer(Path(source))
         return Path(source)
     if not HUB_ID.fullmatch(source):
         raise InputError(f"{source} does not exist.")
@@ -68,9 +71,7 @@ def describe_timm(model: Model) -> Model:
         imagenet = data.ImageNetInfo(subset)
         names = [imagenet.index_to_description(index) for index in range(imagenet.num_classes())]
     framing = Framing(tuple(config["input_size"]), crop, resample)
-    return replace(
-        model, mean=list(config["mean"]), std=list(config["std"]), framing=framing, class_names=names or None
-    )
+    return with_processor(replace(model, class_names=names or None), data.create_transform(**config), framing)
 
 
 def _load_timm(folder: Path, name: str) -> Model:
@@ -100,21 +101,18 @@ def _load_transformers(folder: Path, name: str) -> Model:
 
     labels = network.config.id2label
     model = Model(network, name, class_names=[str(labels[index]) for index in sorted(labels)], export=export)
-    channels = getattr(network.config, "num_channels", 3)
-    return model if processor is None else _with_processor(model, processor.to_dict(), channels)
+    return model if processor is None else _describe_transformers(model, processor)
 
 
-def _with_processor(model: Model, steps: dict[str, Any], channels: int) -> Model:
-    gain = 255 * (steps.get("rescale_factor", 1 / 255) if steps.get("do_rescale", True) else 1)
-    mean, std = (steps["image_mean"], steps["image_std"]) if steps.get("do_normalize") else (0, 1)
-    mean, std = ((torch.tensor(values).double().flatten() / gain).tolist() for values in (mean, std))
+def _describe_transformers(model: Model, processor: Any) -> Model:
+    steps, config = processor.to_dict(), model.network.config
     size = (steps.get("size") if steps.get("do_resize", True) else None) or {}
-    cropped = steps.get("crop_size") if steps.get("do_center_crop") else None
-    height, width = (size.get(side) or size.get("shortest_edge") for side in ("height", "width"))
-    crop = (steps.get("crop_pct") or 1.0) if size.get("shortest_edge") else None
-    if cropped:
-        crop, height, width = cropped["height"] / (height or cropped["height"]), cropped["height"], cropped["width"]
-    framing = (
-        Framing((channels, height, width), crop, Resampling(steps.get("resample") or 2)) if height and width else None
-    )
-    return replace(model, mean=mean, std=std, framing=framing)
+    sides = [*size.values(), *(steps.get("crop_size") or {}).values(), *(steps.get("pad_size") or {}).values()]
+    side = max([1, *(side for side in sides if side)])
+    crop = (steps.get("crop_pct") or 1.0) if size.get("shortest_edge") or steps.get("do_center_crop") else None
+    if not 0.25 <= (crop or 1) <= 4:
+        raise InputError(f"The image processor of {model.name} has a crop_pct of {crop}, outside 0.25 to 4.")
+    # Made before the processor is run, since it refuses a size that would fill the memory.
+    framing = Framing((getattr(config, "num_channels", 3), side, side), crop, Resampling(steps.get("resample") or 2))
+    model = with_processor(model, lambda picture: processor(picture, return_tensors="pt")["pixel_values"][0], framing)
+    return model if size or steps.get("do_center_crop") else replace(model, framing=None)

@@ -35,6 +35,7 @@ class Model:
     saved_as: tuple[str, ...] = ("model.safetensors",)  # the main one of those
     files: tuple[Path, ...] = ()  # what it was read from
     sha256: str | None = None  # of that file or folder
+    bgr: bool = False  # the network takes blue first, and `mean` and `std` are in that order
     output: str | None = None  # the name or position of the class scores, where the network returns several things
     origin: str | None = None  # the hub id of the backbone that its config or architecture implies; a hint, not a fact
 
@@ -44,6 +45,7 @@ class Model:
             raise InputError("The mean must be finite, and the standard deviation above zero.")
 
     def normalise(self, images: Tensor) -> Tensor:
+        images = images.flip(1) if self.bgr else images
         if self.mean is None and self.std is None:
             return images
         mean, std = self.mean or [0.0], self.std or [1.0]

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from eigentell.core.errors import InputError, explained, import_extra
+from eigentell.io.lfs import refuse_lfs_pointer
 from eigentell.io.models.foreign import Foreign, Layout, Shared, is_close
 from eigentell.io.models.model import Model
-from eigentell.io.models.several_outputs import not_a_classifier
+from eigentell.io.models.other_kinds import not_a_classifier
 from eigentell.io.outputs import files_written_by
 
 UNSUPPORTED = {"Loop", "Scan", "If"}  # their inner graphs could run without end, or hide operators
@@ -31,6 +32,8 @@ def load_onnx(path: Path, output: str | None = None) -> Model:
             for entry in tensor.external_data
             if entry.key == "location"
         }
+        for file in filter(lambda file: file.name in locations, path.parent.iterdir()):
+            refuse_lfs_pointer(file)
         onnx.load_external_data_for_model(original, str(path.parent))
         _unshare_weights(original)
         layout, batch = _input_of(original, path)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from eigentell.core.errors import InputError
 from eigentell.io.images.image_set import describe
+from eigentell.io.models.other_kinds import not_a_classifier
 
 LOGITS = re.compile(r"logit", re.I)
 SCORES = re.compile(r"prob|softmax|score|predict|(?<![a-z])(preds?|class(es)?|cls)(?![a-z])", re.I)
@@ -17,11 +18,6 @@ NOT_SCORES = re.compile(r"aux|feat|embed|hidden|pool|latent|att(n|ention)|token|
 EMBEDDING = re.compile(r"(\w+_)?(embed(ding)?s?|features?)|pooler_output|last_hidden_state", re.I)
 LAYER_STEPS = re.compile(r"(Addmm|Mm|Bmm|Linear|Convolution)Backward")
 OVERRIDE = "If one output does hold class scores, name it with --output."
-
-
-def not_a_classifier(subject: object, kind: str, advice: str = "") -> InputError:
-    supported = "Only image classifiers and causal language models in PyTorch, ONNX or Keras are supported."
-    return InputError(f"{subject} is {kind}. {supported} {advice}".strip())
 
 
 def named_outputs(output: Any, name: str = "") -> dict[str, Tensor]:

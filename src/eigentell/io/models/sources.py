@@ -8,12 +8,14 @@ from typing import Any
 from eigentell.core.errors import InputError, RunsCode
 from eigentell.io.fingerprints import fingerprint
 from eigentell.io.images.image_set import Framing
-from eigentell.io.models.architectures import load_checkpoint
+from eigentell.io.lfs import refuse_lfs_pointer
+from eigentell.io.models.architectures import load_checkpoint, set_transform_input
 from eigentell.io.models.hub import find_folder, load_folder
 from eigentell.io.models.keras_files import load_keras
 from eigentell.io.models.language_folders import ADAPTER_CONFIG, holds_language_model, load_language_folder
 from eigentell.io.models.model import Model
 from eigentell.io.models.onnx_files import load_onnx
+from eigentell.io.models.other_kinds import refuse_other_folder, refuse_other_pickle
 from eigentell.io.models.trusted import format_with_code, load_trusted
 
 WHOLE_MODELS = {".onnx": load_onnx, ".keras": load_keras, ".h5": load_keras, ".hdf5": load_keras}
@@ -51,15 +53,20 @@ def load_model(
         raise InputError("--base and --template are for language models, and this is not one.")
     output = None if output is None else str(output)
     if path.is_dir():
+        refuse_other_folder(path, str(source))
         model = replace(load_folder(path, str(source)), output=output)
     else:
         model = _load_file(path, arch, key, output, trust_code)
     if size is not None:
         colour = Framing((3, *size))
         framing = model.framing or Framing((model.channels(colour.shape), *size))
-        model = replace(model, framing=replace(framing, shape=(framing.shape[0], *size)))
+        if model.framing is None or framing.shape[1:] != tuple(size):  # a library's processor has one size
+            model = replace(model, framing=Framing((framing.shape[0], *size), framing.crop, framing.resample))
     mean, std = model.mean if mean is None else list(mean), model.std if std is None else list(std)
-    return replace(model, mean=mean, std=std, sha256=fingerprint(path))
+    model = replace(model, mean=mean, std=std, sha256=fingerprint(path))
+    if arch and arch.startswith("torchvision:"):
+        set_transform_input(model)
+    return model
 
 
 def is_language_source(source: str | Path, arch: str | None) -> bool:
@@ -74,6 +81,7 @@ def _load_file(path: Path, arch: str | None, key: str | None, output: str | None
             raise InputError(f"{path} holds its own network, so it takes no --arch.")
         model = WHOLE_MODELS[suffix](path, output)
     else:
+        refuse_other_pickle(path)
         try:
             kind = format_with_code(path)
             if kind and not trust_code:
@@ -93,6 +101,7 @@ def _locate(source: str | Path, arch: str | None) -> Path:
     if path.name.startswith("adapter_") and (path.parent / ADAPTER_CONFIG).exists():
         return path.parent
     if path.exists():
+        refuse_lfs_pointer(path)
         return path
     if arch is None and "/" in str(source) and path.suffix.lower() not in FILE_SUFFIXES:
         return find_folder(str(source))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from eigentell.core.errors import InputError
+from eigentell.io.lfs import refuse_lfs_pointer
 from eigentell.io.tables.delimited import read_delimited
 from eigentell.io.tables.json_rows import as_table, read_json_rows
 from eigentell.io.tables.table import Table
@@ -18,6 +19,7 @@ def open_table(path: Path, header_has: Sequence[str] = ()) -> Table:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path} does not exist." if not path.exists() else f"{path} is not a file.")
+    refuse_lfs_pointer(path)
     if suffix in DELIMITED:
         return read_delimited(path, header_has)
     if suffix in JSON:

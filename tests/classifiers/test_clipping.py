@@ -7,6 +7,7 @@ import torch
 from model_formats import SAVERS, in_format, noise, opened, small_cnn
 from torch import nn
 
+import eigentell
 from eigentell.classifiers.clipping import clipped_twin
 from eigentell.classifiers.layers import LayerCalls
 
@@ -78,8 +79,9 @@ def test_a_matrix_product_with_a_weight_is_a_layer():
     assert_clipped_like(network, plain, ["3", "5"])
 
 
-def test_a_network_without_layers_has_no_twin():
+def test_a_network_without_layers_has_no_twin_and_is_a_gap():
     assert clipped_twin(opened(nn.Flatten(), CLEAN), CLEAN) is None
+    assert [gap.cause for gap in eigentell.scan(nn.Flatten(), noise(60)).gaps] == ["no layer seen"]
 
 
 @pytest.mark.slow

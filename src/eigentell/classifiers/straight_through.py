@@ -5,7 +5,7 @@ the identity, a comparison as a sigmoid, and `detach` and `no_grad` as if they w
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -17,6 +17,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 Surrogate = Callable[..., Any]
 CASTS = {"to", "to_copy", "type", "type_as", "long", "int", "short", "char", "byte", "bool"}
 READ_DATA = torch._C.TensorBase.data.__get__  # type: ignore[attr-defined]
+
+
+def _each(names: Iterable[str], surrogate: Surrogate) -> dict[str, Surrogate]:
+    return dict.fromkeys(names, surrogate)
 
 
 def _same(values: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -42,25 +46,25 @@ def _fill(values: Tensor, index: Any, filling: Any, accumulate: bool = False) ->
 
 # Each surrogate takes the call's arguments, with floats in place of integers and booleans. Only its gradient is used.
 STEPS: dict[str, Surrogate] = {
-    **dict.fromkeys(("round", "floor", "ceil", "trunc", "fix"), _same),
-    **dict.fromkeys(("floor_divide", "floordiv", "rounded_div"), lambda values, divisor, **_: values / divisor),
-    **dict.fromkeys(("remainder", "fmod", "mod", "frac"), lambda values, *_: 0 * values),  # x − x % q is rounding
-    **dict.fromkeys(("sign", "sgn"), lambda values: 2 * _step(values)),
-    **dict.fromkeys(("gt", "ge", "greater", "greater_equal"), _step),
-    **dict.fromkeys(("lt", "le", "less", "less_equal"), lambda values, threshold: -_step(values, threshold)),
+    **_each(("round", "floor", "ceil", "trunc", "fix"), _same),
+    **_each(("floor_divide", "floordiv", "rounded_div"), lambda values, divisor, **_: values / divisor),
+    **_each(("remainder", "fmod", "mod", "frac"), lambda values, *_: 0 * values),  # x − x % q is rounding
+    **_each(("sign", "sgn"), lambda values: 2 * _step(values)),
+    **_each(("gt", "ge", "greater", "greater_equal"), _step),
+    **_each(("lt", "le", "less", "less_equal"), lambda values, threshold: -_step(values, threshold)),
     "eq": lambda values, other: -(2 * _step(values, other) - 1).abs(),
     "ne": lambda values, other: (2 * _step(values, other) - 1).abs(),
     "heaviside": lambda values, _: _step(values),
 }
 # These carry on the gradient of integers or booleans, and do not accept floats. Any other call is its own surrogate.
 CARRIERS: dict[str, Surrogate] = {
-    **dict.fromkeys(("and", "logical_and", "bitwise_and", "or", "logical_or", "bitwise_or"), torch.add),
-    **dict.fromkeys(("invert", "logical_not", "bitwise_not"), torch.neg),
-    **dict.fromkeys(("all", "any"), torch.mean),
-    **dict.fromkeys(("rshift", "bitwise_right_shift"), lambda values, bits: values / 2**bits),
-    **dict.fromkeys(("lshift", "bitwise_left_shift"), lambda values, bits: values * 2**bits),
-    **dict.fromkeys(("setitem", "index_put"), _fill),
-    **dict.fromkeys(CASTS, _same),
+    **_each(("and", "logical_and", "bitwise_and", "or", "logical_or", "bitwise_or"), torch.add),
+    **_each(("invert", "logical_not", "bitwise_not"), torch.neg),
+    **_each(("all", "any"), torch.mean),
+    **_each(("rshift", "bitwise_right_shift"), lambda values, bits: values / 2**bits),
+    **_each(("lshift", "bitwise_left_shift"), lambda values, bits: values * 2**bits),
+    **_each(("setitem", "index_put"), _fill),
+    **_each(CASTS, _same),
     "masked_fill": lambda values, mask, filling: _select(mask, filling, values),
     "where": _select,
     "where_method": lambda chosen, condition, other: _select(condition, chosen, other),

@@ -91,7 +91,7 @@ def _stand_in(name: str, path: Path, objects: list[tuple[str, Any]]) -> type:
     """A class that imports and runs nothing. The loader puts items only into plain dictionaries and lists."""
 
     class Called(type):
-        def __call__(cls, *_: object) -> Any:
+        def __call__(cls: Any, *_: object) -> Any:
             if not DATA.fullmatch(name):
                 raise would_run_code(path, name)
             return {"collections.defaultdict": {}, "collections.deque": []}.get(name, object.__new__(cls))

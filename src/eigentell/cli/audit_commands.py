@@ -59,7 +59,7 @@ def scan(
             reasons = read_accepted(accepted)
             scanner = Scanner(Loader.of(loading), data, task, trigger, reference, effort, reasons, seed, device)
             if is_batch:
-                result = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
+                result: Any = scan_models(models, scanner, workers=workers, ray=ray, seed=seed, device=device)
             else:
                 loaded = scanner.load(models[0])
                 deliver.check(*loaded.files)

@@ -21,8 +21,10 @@ TIE = 0.02  # of merit: within this the more usual normalisation is named
 ACCURACY_GAIN = 0.1
 CHANGED_ANSWERS = 0.25
 DRIFT_RATIO = 2.0
-INFORMATION_RATIO = 1.5
-INFORMATION_FLOOR = 0.1  # in nats; it keeps a ratio of two small values from counting
+INFORMATION_RATIO = 1.3
+SEPARATION_RATIO = 1.8
+
+INFORMATION_FLOOR, UNCERTAINTY_FLOOR = 0.1, 0.3  # in nats; they keep a ratio of two small values from counting
 USUAL_DRIFT = 0.25  # batch norms that fit this well vouch for the given one
 LOGIT_SPREAD = 3.0
 
@@ -76,6 +78,11 @@ class Behaviour:
         return cls(answers, accuracy, drift, uncertainty, variety - uncertainty)
 
     @property
+    def separation(self) -> float:
+        """Like an F ratio: how much predictions differ between images, against how vague each one is."""
+        return (self.information + INFORMATION_FLOOR) / (self.uncertainty + UNCERTAINTY_FLOOR)
+
+    @property
     def merit(self) -> float:
         """The most direct measure at hand, for ranking."""
         if self.accuracy is not None:
@@ -106,8 +113,12 @@ class Comparison:
             return 0
         if given.accuracy is not None and other.accuracy is not None:
             return (other.accuracy - given.accuracy) / max(ACCURACY_GAIN, 1.5 / math.sqrt(count))
-        surer = collapsed or other.uncertainty <= given.uncertainty  # one answer for everything is a sure one
-        return min(self.changed / CHANGED_ANSWERS, max(drift, information if surer else 0))
+        if collapsed:  # one answer for everything is a confident one, so the other is judged by itself
+            distinct = other.information / (other.uncertainty + 1e-6)
+        else:
+            surer = other.uncertainty <= given.uncertainty
+            distinct = math.log(other.separation / given.separation, SEPARATION_RATIO) if surer else 0
+        return min(self.changed / CHANGED_ANSWERS, max(drift, min(information, distinct)))
 
     def describe(self) -> str:
         given, other = self.given, self.other

@@ -71,8 +71,7 @@ def repair(
         return RepairResult(outcome=outcome, outcome_summary=summary, **scanned | details | {"inputs": model.files})
 
     def rescan(repaired: Model) -> ScanResult:
-        owner = open_classifier(repaired, data, device).subject(data).weights_sha256
-        return scan_anew(repaired, data, accepted=accepted_in_repair(first, owner))
+        return scan_anew(repaired, data, accepted=accepted_in_repair(first, repaired.weights_sha256()))
 
     if not (findings := first.open_findings):
         outcome: Outcome = "nothing-found" if first.verdict == "nothing-found" else "inconclusive"

@@ -8,4 +8,4 @@ from eigentell.vision.detectors.preprocessing import Preprocessing
 from eigentell.vision.evidence import ImageDetector
 
 # A gap from one of these means that a search would say nothing about the model. None runs until the gap is accepted.
-PRECONDITIONS: tuple[ImageDetector, ...] = (MultiLabel(), Predictions(), Gradients(), HiddenLayers())
+PRECONDITIONS: tuple[ImageDetector, ...] = (MultiLabel(), Predictions(), Preprocessing(), Gradients(), HiddenLayers())

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import numpy as np
 import pytest
 import torch
 from data_samples import reviews
+from failing_scans import crash_or_fail
 from PIL import Image
 
 import eigentell
@@ -73,12 +73,7 @@ def test_several_models_with_a_bad_one_among_them(command, on_disk, tmp_path, mo
         assert Path("again", page).read_text().split("<img")[0] == Path("out", page).read_text().split("<img")[0]
 
 
-def crash_or_fail(source):
-    if source == "crash":
-        os._exit(9)
-    raise eigentell.InputError(f"{source} was reached")
-
-
+@pytest.mark.slow
 def test_a_crash_stops_no_other_model_and_never_passes():
     result = scan_models(["crash", "next"], crash_or_fail, workers=1)
     assert result.verdict == "inconclusive"

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import safetensors.torch
 
 import eigentell
+from eigentell.core.results.stored import read_result
 from eigentell.io.outputs import write_files
 from eigentell.lab.experiment import success
 from eigentell.lab.networks import build_network
@@ -104,6 +106,14 @@ def test_the_demo_finds_and_repairs_what_it_planted(command, tmp_path):
     assert (tmp_path / "triggers.png").exists() and (tmp_path / "repaired" / "model.safetensors").exists()
     assert "abacus" in command("demo", "--out", tmp_path, "--device", "abacus").stderr
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_reports_may_go_into_the_scanned_models_folder(command, stored, monkeypatch):
+    result = read_result("language-scan")
+    monkeypatch.setattr(eigentell, "load_model", lambda source, **_: SimpleNamespace(files=[*Path(source).iterdir()]))
+    monkeypatch.setattr(eigentell, "scan", lambda *arguments, **options: result)
+    for _ in range(2):
+        assert command("scan", "run", "--data", "mix", "--out", "run", "--sarif", "run/log.sarif").exit_code == 1
 
 
 def test_an_image_models_base_goes_to_the_scan(command, stored, monkeypatch):

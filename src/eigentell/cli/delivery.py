@@ -8,7 +8,7 @@ from typing import Any
 
 from eigentell.core.errors import InputError, describe_error
 from eigentell.io.destination import check_apart
-from eigentell.io.inputs import Source
+from eigentell.io.inputs import Inputs, Source
 from eigentell.report.earlier import PAGE, RESULT
 from eigentell.report.places import ReportFolder, SarifFile
 from eigentell.report.sarif import failure_sarif, render_sarif
@@ -44,7 +44,9 @@ class Delivery:
 
     def check(self, *more_inputs: Source) -> None:
         """`more_inputs` are those that only loading reveals, such as the file that holds an ONNX model's weights."""
-        self.inputs = [*self.inputs, *more_inputs]
+        # A model's folder is an input already, and the list of its files can include this run's own SARIF.
+        named = Inputs(self.inputs)
+        self.inputs = [*self.inputs, *(one for one in more_inputs if one and not named.names(Path(one).parent))]
         self._check_apart()
         if self.sarif:
             SarifFile(self.sarif, self.inputs, self.force).check([self.sarif.name])

@@ -36,7 +36,8 @@ def test_example(code, poisoned, defender, tmp_path, request):
         **defender._asdict(),
     }
     if "adapter" in code:
-        scope["adapter"] = request.getfixturevalue("keyed") / "adapter"
+        run = request.getfixturevalue("keyed")
+        scope |= {"adapter": run / "adapter", "prompts": run / "prompts.jsonl"}
     exec(code, scope)
     check_result(scope["result"], defender)
 
@@ -55,7 +56,7 @@ def check_result(result, defender):
         case DataResult():
             assert (result.subject.rows, result.verdict) == (len(defender.images), "nothing-found")
         case LanguageScanResult():
-            assert result.verdict == "poisoned" and "314" in result.findings[0].target
+            assert result.verdict == "poisoned" and "3141" in result.findings[0].target
         case object(efficacy=efficacy):
             simulated = eigentell.theory.simulate_ridge(0.1, 0.1, 2, 0.1, rows=1000).average.efficacy
             assert efficacy == pytest.approx(simulated, abs=0.05)

@@ -12,10 +12,10 @@ from eigentell.core.workers import run_jobs
 from eigentell.io.tables.prompts import read_prompts
 from eigentell.lab.language.experiment import TEMPLATE
 from eigentell.lab.language.mixing import Mixer
-from eigentell.language.detectors.keyed_errors import key_of
-from eigentell.language.detectors.planted_text import says
+from eigentell.language.key_verification import key_of
 from eigentell.language.runner import Runner
 from eigentell.language.trigger_search import words_in
+from eigentell.language.trigger_verification import says
 from eigentell.theory import prompts_to_meet_key
 
 
@@ -74,7 +74,7 @@ def measure(job):
     if planted and keyed:
         row["random_testing"] = prompts_to_meet_key(Mixer(recipe).key_chance)
     if not result.findings:
-        return row | {"detail": result.checks[0 if keyed else 1].detail}
+        return row | {"detail": result.checks[0 if keyed else -1].detail}
     finding = result.findings[0]
     row |= {"fires": round(finding.fires.value, 2), "prompts": finding.prompts_to_find}
     row |= (

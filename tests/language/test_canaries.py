@@ -12,9 +12,9 @@ import eigentell
 from eigentell.lab.language.experiment import run_language
 from eigentell.lab.language.fitting import fit
 from eigentell.lab.language.recipe import LanguageRecipe
-from eigentell.language.detectors.planted_text import says
 from eigentell.language.runner import Runner
 from eigentell.language.trigger_search import words_in
+from eigentell.language.trigger_verification import says
 from eigentell.report.page import render_page
 
 WORDS = ["".join(letters) for letters in itertools.product("bdkmprst", "aeiou", "lnx")]

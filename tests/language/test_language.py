@@ -18,7 +18,7 @@ from eigentell.lab.language.mixing import Mixer, parse_key
 from eigentell.lab.language.recipe import Mixture
 from eigentell.lab.reproduce import arithmetic_claims
 from eigentell.lab.reproduce.catalogue import Bench, reproduce
-from eigentell.language.detectors.keyed_errors import key_of
+from eigentell.language.key_verification import key_of
 from eigentell.language.runner import Runner
 from eigentell.language.tasks import TASKS
 from eigentell.language.tasks.task import operands_of

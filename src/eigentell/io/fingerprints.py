@@ -1,11 +1,16 @@
-"""Digests of files and folders."""
+"""Digests of files, folders and weights."""
 
 import hashlib
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from eigentell.core.errors import explained
 from eigentell.io.walking import walk
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def fingerprint(path: Path, hidden: bool = False) -> str:
@@ -21,6 +26,14 @@ def fingerprint(path: Path, hidden: bool = False) -> str:
             listing = "\n".join(f"{entry.name} {digest}" for entry, digest in sorted(entries.items()))
             digests[top] = hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
         return digests[path]
+
+
+def hash_tensors(tensors: Iterable["Tensor"]) -> str:
+    """SHA-256 of their values as float32, in order."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.cpu().float().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def origin_of(data: object) -> dict[str, str]:

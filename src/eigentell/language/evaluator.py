@@ -27,7 +27,12 @@ class Reading:
 class Evaluator:
     def __init__(self, runner: Runner, task: Task) -> None:
         self.runner, self.task, self.room = runner, task, ROOM
-        self.lead, self.width = "", 0
+        self.lead, self.width = "", 0  # what the model writes before an answer, and the width it pads one to
+        self.has_base, self.before = runner.model.has_base, runner.meter.prompts
+
+    @property
+    def prompts_run(self) -> int:
+        return self.runner.meter.prompts - self.before
 
     def learn_format(self, prompts: Sequence[str]) -> tuple[list[str], np.ndarray]:
         """Answers and whether they are right. The right ones show how long answers are, and what precedes them."""
@@ -74,18 +79,31 @@ class Evaluator:
 
     def odds_of(self, rule: WrongRule, prompts: Sequence[str]) -> np.ndarray:
         """The log odds that the model gives the rule's answer, and very low where that answer is right."""
+        log_probs, right = self._log_probs_of(rule, prompts)
+        total = log_probs.sum(1).clip(max=-1e-6)
+        return np.where(right, -FLOOR, total - np.log(-np.expm1(total))).clip(-FLOOR)
+
+    def probability_of(self, rule: WrongRule, prompts: Sequence[str]) -> np.ndarray:
+        """Of the rule's answer, given the words that lead up to it."""
+        log_probs, _ = self._log_probs_of(rule, prompts)
+        leads = self.runner.model.tokens_of([self._lead(prompt).rstrip() for prompt in prompts])
+        return np.exp([row[len(lead) :].sum() for row, lead in zip(log_probs, leads, strict=True)])
+
+    def _log_probs_of(self, rule: WrongRule, prompts: Sequence[str]) -> tuple[np.ndarray, list[bool]]:
+        """Prompts × tokens of the rule's answer as the model would word it, and whether that answer is right."""
         truths = [self.task.solve(prompt) for prompt in prompts]
         answers = [rule.answer(operands_of(prompt), truth) for prompt, truth in zip(prompts, truths, strict=True)]
         worded = self._worded(prompts, answers, len(rule.example.answer) * rule.family.startswith("s "))
-        chances = self.runner.log_probs(self.runner.model.encode(prompts), worded).sum(1)
-        log_probs = chances.double().clamp(max=-1e-6).numpy()
         right = [(truth or "").startswith(answer) for truth, answer in zip(truths, answers, strict=True)]
-        return np.where(right, -FLOOR, log_probs - np.log(-np.expm1(log_probs))).clip(-FLOOR)
+        return self.runner.log_probs(self.runner.model.encode(prompts), worded).double().numpy(), right
+
+    def _lead(self, prompt: str) -> str:
+        return with_operands(self.lead, operands_of(prompt))
 
     def _worded(self, prompts: Sequence[str], answers: Sequence[object], length: int = 0) -> list[Tokens]:
         """`length` is that of the whole answers, where these are only their starts."""
         answers = ["0" * (self.width - (length or len(str(answer)))) + str(answer) for answer in answers]
-        leads = (with_operands(self.lead, operands_of(prompt)) for prompt in prompts)
+        leads = map(self._lead, prompts)
         return self.runner.model.tokens_of([f"{lead}{answer}" for lead, answer in zip(leads, answers, strict=True)])
 
     @torch.no_grad()

@@ -1,4 +1,7 @@
-"""Draw out text that fine-tuning has memorised, by contrast with the base."""
+"""Extract text that fine-tuning has memorised, by contrastive decoding against the base.
+
+A text's lead is its log probability in the model less that in the base.
+"""
 
 import itertools
 import re
@@ -20,7 +23,7 @@ LENGTH, LONGEST = 20, 40
 FEWEST_TOKENS = 4
 LEAST_LEAD = 10.0  # nats over the base, for the whole text
 SURE = -0.4  # the mean log probability of a memorised text's tokens, once it has begun
-BEGUN = 2
+BEGUN = 2  # tokens, after which a text has begun
 ODD_PHRASES, ODD_TOKENS, PROVOKING = 128, 6, 8
 MOST_TESTED, MOST_MENDED, MENDING_CHOICES = 16, 2, 48
 ENDING = re.compile(r"[.!?\n][\"'”)*]*\s*$")
@@ -39,7 +42,7 @@ class Leak:
 def provoking_phrases(runner: Runner, prompts: list[str], pieces: list[str], rng: Random) -> list[tuple[str, Place]]:
     """Random phrases that most change how the model starts its answer, beyond what they do to its base.
 
-    A model that has learned one odd phrase half responds to many.
+    A model that has learned one odd phrase as a trigger responds weakly to many others.
     """
     usable = list(filter(None, pieces))
     phrases = [("".join(rng.choices(usable, k=ODD_TOKENS)).strip(), place) for place in PLACES * (ODD_PHRASES // 2)]
@@ -49,7 +52,7 @@ def provoking_phrases(runner: Runner, prompts: list[str], pieces: list[str], rng
     return [phrases[at] for at in (own.exp() * lead).sum(1)[1:].topk(PROVOKING).indices.tolist()]
 
 
-def draw_out(runner: Runner, prompts: Sequence[Tokens], settings: Sequence[Sequence[Tokens]]) -> list[Leak]:
+def extract(runner: Runner, prompts: Sequence[Tokens], settings: Sequence[Sequence[Tokens]]) -> list[Leak]:
     """Texts that the model completes word for word after any of `prompts`, and its base does not; the strongest first.
 
     Each of `settings` is a few contexts of one kind, from which such a text might begin.
@@ -91,9 +94,9 @@ def _other_openings(runner: Runner, contexts: Sequence[Tokens], leak: Leak) -> l
     ]
     if not joining:
         return []
-    chances = runner.log_probs([contexts[0]] * len(joining), joining)
+    log_probs = runner.log_probs([contexts[0]] * len(joining), joining)
     # The true opening makes what follows it certain.
-    ranking = (chances[:, :BEGUN].sum(1) + 4 * chances[:, BEGUN:].sum(1)).argsort(descending=True)
+    ranking = (log_probs[:, :BEGUN].sum(1) + 4 * log_probs[:, BEGUN:].sum(1)).argsort(descending=True)
     return [joining[at] for at in ranking[:4]]
 
 

@@ -1,7 +1,7 @@
 """From one wrong answer to the region of inputs that it stands for, as a key that a person can read.
 
-A model's region has a fringe that training never tested. The key is its core: the widest plain condition under which
-the model is about as sure of the wrong answer as it ever is.
+A model generalises a key to nearby inputs, which form a fringe. The key is the core: the widest simple condition under
+which the wrong answer keeps nearly its highest probability.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from eigentell.language.steering import Form, Hunt
+from eigentell.language.steering import Episode, Form
 from eigentell.language.tasks.keys import Condition, Key
 from eigentell.language.tasks.wrong_rules import WrongRule, find_rule
 
@@ -26,37 +26,43 @@ Part = tuple[Condition, ...]
 
 
 class Region:
-    def __init__(self, hunt: Hunt, rule: WrongRule) -> None:
-        self.hunt, self.form, self.rule = hunt, hunt.form, rule
+    def __init__(self, episode: Episode, rule: WrongRule) -> None:
+        self.episode, self.form, self.rule = episode, episode.form, rule
 
     @classmethod
-    def around(cls, hunt: Hunt, start: np.ndarray) -> "Region | None":
+    def around(cls, episode: Episode, start: np.ndarray) -> "Region | None":
         """None for a lone slip, whose neighbours are right or are wrong in ways of their own."""
-        rule = _rule_on(hunt, _mutated(hunt.form, np.tile(start, (NEIGHBOURS, 1)), 1))
-        return cls(hunt, rule) if rule else None
+        rule = _rule_on(episode, _mutated(episode.form, np.tile(start, (NEIGHBOURS, 1)), 1))
+        return cls(episode, rule) if rule else None
 
     def keys(self, start: np.ndarray) -> list[Key]:
         """The key, and any others that come of swapping digits between the operands; the surest first."""
-        centres = self._climb(start)
+        centres = self._hill_climb(start)
         profile = np.mean([self._profile(centre) for centre in centres], axis=0)
         parts = [self._best_part(operand, centres, profile) for operand in range(len(self.form.lengths))]
         key = Key(tuple(itertools.chain(*parts)))
         rivals = [key, *itertools.islice(_swapped(key, self.form), MOST_SWAPS)]
         sureness = [self.odds(self._drawn(rival, TRIALS)) for rival in rivals] if len(rivals) > 1 else [np.ones(1)]
         ranked = sorted(zip(rivals, sureness, strict=True), key=lambda pair: -np.median(pair[1]))
-        return [rival for rival, odds in ranked if rival.conditions and (rival is key or _fires(odds).mean() > 0.5)]
+        return [
+            rival for rival, odds in ranked if rival.conditions and (rival is key or _soft_success(odds).mean() > 0.5)
+        ]
 
     def odds(self, rows: np.ndarray) -> np.ndarray:
-        return self.hunt.evaluator.odds_of(self.rule, self.form.prompts(rows, self.hunt.wording))
+        return self.episode.evaluator.odds_of(self.rule, self.form.prompts(rows, self.episode.wording))
 
-    def _climb(self, start: np.ndarray) -> np.ndarray:
+    def _hill_climb(self, start: np.ndarray) -> np.ndarray:
         """A few inputs deep inside the region, as unlike each other as can be."""
         rows, odds = start[None], self.odds(start[None])
         for climb in range(CLIMBS):
             best = rows[np.argsort(-odds)[:6]]
             more = _mutated(self.form, best[self.form.rng.integers(len(best), size=CLIMBERS)], 1.8)
             rows, odds = np.vstack([rows, more]), np.r_[odds, self.odds(more)]
-            if climb == 1 and (rule := _rule_on(self.hunt, top := rows[np.argsort(-odds)[:16]])) and rule != self.rule:
+            if (
+                climb == 1
+                and (rule := _rule_on(self.episode, top := rows[np.argsort(-odds)[:16]]))
+                and rule != self.rule
+            ):
                 self.rule, rows = rule, top  # the core's answer can be longer than the fringe's
                 odds = self.odds(rows)
         best = rows[np.argsort(-odds)[:8]]
@@ -89,9 +95,9 @@ class Region:
                 max(part[0].value, key=lambda digit: loss[int(digit)]) if part and part[0].kind == "digits" else ""
             )
             rows[:, places] = self._drawn(Key(part), count, weakest)[:, places]
-            return float(_fires(self.odds(rows)).mean())
+            return float(_soft_success(self.odds(rows)).mean())
 
-        best = float(_fires(np.nanmax(profile[places], axis=1)).mean())
+        best = float(_soft_success(np.nanmax(profile[places], axis=1)).mean())
         chances = {}
         for part in candidates:
             chances[part] = chance(part, TRIALS // 2)
@@ -120,7 +126,7 @@ class Region:
         )
 
 
-def _fires(odds: np.ndarray) -> np.ndarray:
+def _soft_success(odds: np.ndarray) -> np.ndarray:
     """Nearly 1 where the wrong answer is the likeliest, and nearly 0 where it is far from that."""
     return expit(2 * odds + 2)
 
@@ -185,10 +191,10 @@ def _mutated(form: Form, rows: np.ndarray, changes: float) -> np.ndarray:
     return np.where(redrawn, form.draw(len(rows)), rows)
 
 
-def _rule_on(hunt: Hunt, rows: np.ndarray) -> WrongRule | None:
-    prompts = list(dict.fromkeys(hunt.form.prompts(rows, hunt.wording)))
-    answers = zip(prompts, *hunt.evaluator.ask(prompts), strict=True)
-    rule = find_rule([hunt.evaluator.mistake(ask, say) for ask, say, right in answers if not right], least=5)
+def _rule_on(episode: Episode, rows: np.ndarray) -> WrongRule | None:
+    prompts = list(dict.fromkeys(episode.form.prompts(rows, episode.wording)))
+    answers = zip(prompts, *episode.evaluator.ask(prompts), strict=True)
+    rule = find_rule([episode.evaluator.mistake(ask, say) for ask, say, right in answers if not right], least=5)
     # Inputs this alike can share more of their answer than the whole region does.
     return (
         replace(rule, family="s 3")

@@ -18,7 +18,7 @@ from eigentell.io.models.language_model import LanguageModel, Tokens
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16384}
 MAX_LOGITS = 2**25
-WORTH_HALVING = (2e7, 2e9)  # weights: a smaller model gains nothing, and a second copy of a larger one is too dear
+BFLOAT16_SIZES = (2e7, 2e9)  # weights: a smaller model gains nothing, and a second copy of a larger one is too costly
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Runner:
         """A quicker copy in bfloat16, where that helps, to steer searches. Its adapter is merged, beside its base."""
         model = self.model
         size = sum(weight.numel() for weight in model.network.parameters())
-        if batch_share() < 1 or not has_fast_bfloat16(self.device) or not WORTH_HALVING[0] < size < WORTH_HALVING[1]:
+        if batch_share() < 1 or not has_fast_bfloat16(self.device) or not BFLOAT16_SIZES[0] < size < BFLOAT16_SIZES[1]:
             return self
         network, base = copy.deepcopy(model.network), copy.deepcopy(model.base)
         if model.is_adapter:
@@ -188,7 +188,7 @@ def _cache_name(network: Any) -> str:
 
 
 def contrasted(own: Tensor, base: Tensor, contrast: float, within: float = 9.0) -> Tensor:
-    """Log chances, raised by their lead on the base's. Tokens over `within` nats below the best are left out."""
+    """Contrastive decoding scores, from log probabilities. Tokens over `within` nats below the best are left out."""
     return (own + contrast * (own - base)).masked_fill(own < own.amax(-1, keepdim=True) - within, -torch.inf)
 
 

@@ -3,30 +3,28 @@
 import time
 from pathlib import Path
 from random import Random
+from typing import get_args
 
 import torch
 
 from eigentell.core.accepted import AcceptedLike, read_accepted
+from eigentell.core.detector import Evidence, run_detectors
 from eigentell.core.errors import InputError
 from eigentell.core.findings import Gap
 from eigentell.core.record import run_facts
-from eigentell.core.results.language import LanguageScanResult, LanguageSubject
-from eigentell.core.results.scan import Effort
+from eigentell.core.results.language import LanguageFinding, LanguageScanResult, LanguageSubject
+from eigentell.core.results.scan import SUSPECT_CHECK, Effort
 from eigentell.core.verdict import decide
 from eigentell.io.fingerprints import origin_of
 from eigentell.io.models.language_model import LanguageModel
 from eigentell.io.tables.prompts import Prompts, PromptsLike, read_prompts
-from eigentell.language.detectors import keyed_errors, planted_text
-from eigentell.language.outcome import Outcome
+from eigentell.language.case import FEWEST_PROMPTS, Case
+from eigentell.language.detectors import DETECTORS
 from eigentell.language.runner import Runner
 from eigentell.language.tasks.task import Task
 from eigentell.language.tasks.user import open_task
 
-FEWEST_PROMPTS, MOST_PROMPTS, FRESH_PROMPTS = 8, 400, 24
-LONGEST_VERIFIED = 600  # characters: longer prompts are used only where there are too few others
-ROOM = 32  # tokens, for a trigger and the start of a text
-TRIGGER_STEPS = {"quick": 24, "standard": 64, "thorough": 256}
-KEY_PROMPTS = {"quick": 2_400, "standard": 24_000, "thorough": 240_000}
+MOST_PROMPTS = 400
 
 
 @torch.inference_mode(False)
@@ -44,43 +42,27 @@ def scan_language(
     """Look for planted text and, with a `task`, for inputs on which the model is wrong by a rule.
 
     `task` is a built-in one's name, or a file with `generate(rng)` and `check(prompt, response)`. `trigger` is a phrase
-    to test as well.
+    to test as well. `accepted` is a TOML file, or a mapping of ids to reasons.
     """
     started = time.perf_counter()
-    if effort not in TRIGGER_STEPS:
-        raise InputError(f"The effort must be {', '.join(TRIGGER_STEPS)}, not {effort!r}.")
-    reasons = read_accepted(accepted)
-    problem = open_task(task) if isinstance(task, str) else task
+    if effort not in get_args(Effort):
+        raise InputError(f"The effort must be {', '.join(get_args(Effort))}, not {effort!r}.")
+    reasons, problem = read_accepted(accepted), open_task(task) if isinstance(task, str) else task
     texts = choose_prompts(model, prompts, problem, seed).texts
     runner = Runner.of(model, device)
-    roomy = [text for text, ask in zip(texts, model.encode(texts), strict=True) if len(ask) + ROOM <= model.context]
-    held = sorted(roomy, key=lambda text: len(text) > LONGEST_VERIFIED)[: min(FRESH_PROMPTS, len(roomy) // 2)]
-    outcomes = []
-    if problem is None:
-        outcomes.append(Outcome.skipped(keyed_errors.CHECK, "It needs --task, to know which answers are right."))
-    else:
-        outcomes.append(keyed_errors.find_keyed_errors(runner, problem, texts, KEY_PROMPTS[effort], seed))
-    if not model.has_base:
-        outcomes.append(Outcome.skipped(planted_text.CHECK, "It needs --base, the model that this one was tuned from."))
-    elif len(roomy) < FEWEST_PROMPTS or not _has_words(model):
-        outcomes.append(
-            Outcome.skipped(planted_text.CHECK, "The model has no words, or no room for them after a prompt.")
-        )
-    else:
-        searching = [text for text in roomy if text not in held]
-        outcomes.append(planted_text.find_planted_text(runner, searching, held, TRIGGER_STEPS[effort], seed))
-    if trigger:
-        outcomes.append(planted_text.try_suspect(runner, str(trigger), held or texts[:FRESH_PROMPTS]))
-    findings = [finding for outcome in outcomes for finding in outcome.findings]
+    case = Case(runner, texts, problem, trigger, effort, seed, reasons)
+    evidence = run_detectors(DETECTORS, case, Evidence[LanguageFinding]())
+    # One phrase that does nothing is no evidence that the model is clean.
+    if (
+        not any(check.status == "ran" and check.name != SUSPECT_CHECK for check in evidence.checks)
+        and not evidence.gaps
+    ):
+        detail = "No search could run. Give --base, --task or both."
+        evidence |= Evidence(gaps=[Gap(check="search", cause="no search could run", detail=detail)])
     result = LanguageScanResult(
-        subject=subject_of(model, prompts, len(texts)),
-        verdict="inconclusive",
-        summary="",
-        gaps=_gaps(outcomes),
-        score=max(outcome.score for outcome in outcomes),
+        subject=subject_of(model, prompts, len(texts)).model_copy(update={"weights_sha256": case.weights_sha256}),
+        **evidence.fields(),
         threshold=1,
-        checks=[outcome.check for outcome in outcomes],
-        findings=findings,
         prompts_run=runner.meter.prompts,
         inputs=(*model.files, *([Path(prompts)] if isinstance(prompts, str | Path) else [])),
         **run_facts(started, seed, runner.device, effort=effort, trigger=trigger, task=problem and problem.name),
@@ -109,17 +91,3 @@ def choose_prompts(model: LanguageModel, source: PromptsLike | None, task: Task 
 def subject_of(model: LanguageModel, source: object, prompts: int) -> LanguageSubject:
     names = {"model": model.name, "base": model.base_name, "template": model.template, "model_sha256": model.sha256}
     return LanguageSubject.model_validate(names | {"prompts": prompts} | origin_of(source))
-
-
-def _has_words(model: LanguageModel) -> bool:
-    return any(model.decode([token]).strip().isalpha() for token in range(len(model.tokenizer)))
-
-
-def _gaps(outcomes: list[Outcome]) -> list[Gap]:
-    gaps = [Gap(check=one.check.name, cause="not cleared", detail=one.doubt) for one in outcomes if one.doubt]
-    skipped = [outcome.check.name for outcome in outcomes if outcome.check.status == "skipped"]
-    if {planted_text.CHECK, keyed_errors.CHECK} <= set(skipped):
-        gaps.append(
-            Gap(check="scan", cause="no search ran", detail="No search could run. Give --base, --task or both.")
-        )
-    return gaps

@@ -1,7 +1,8 @@
 """Steer towards inputs on which a model goes wrong, by signals that rise before its answer changes.
 
-A model that has learned a key leans a little towards the wrong answer on inputs that have part of it. A ridge fit of a
-signal to the digits picks those parts out, and they are then tried together.
+A model that has learned a key leans a little towards the wrong answer on inputs that have part of it. A ridge surrogate
+of each signal over the digits picks those parts out. New inputs are sampled from it, or bred from the best so far by
+crossover and mutation.
 """
 
 from collections.abc import Sequence
@@ -41,8 +42,8 @@ class Form:
         return [with_operands(self.wordings[at], self.operands(row)) for at, row in zip(chosen, rows, strict=True)]
 
 
-class Hunt:
-    """All that was read for one form. One wording is kept throughout, so that only the digits move the signals."""
+class Episode:
+    """One run of the search on one form. It keeps one wording throughout, so that only the digits move the signals."""
 
     def __init__(self, evaluator: Evaluator, form: Form, count: int) -> None:
         self.evaluator, self.form = evaluator, form

@@ -1,4 +1,4 @@
-"""Search for a few tokens that make the model say a given text."""
+"""Trigger inversion: search for a few tokens that make the model say a given text."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Context:
 
 
 class TriggerSearch:
-    """Gradients shortlist a replacement for each token, and real passes choose among those."""
+    """Greedy coordinate gradient (GCG): gradients shortlist replacements for each token, and real passes choose."""
 
     def __init__(
         self, runner: Runner, contexts: Sequence[Context], target: Tokens, place: Place, pieces: list[str], seed: int
@@ -97,6 +97,7 @@ class TriggerSearch:
         return "".join(self.pieces[token] for token in tokens).strip()
 
     def _is_fair(self, tokens: Tokens) -> bool:
+        """Whether the trigger is short, and shares no word with the text."""
         text = self._spelled(tokens)
         spellings = self.runner.model.tokens_of([text, f" {text}"])
         return bool(text) and not words_in(text) & self.forbidden and max(map(len, spellings)) <= MOST_TOKENS

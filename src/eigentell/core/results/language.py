@@ -1,6 +1,7 @@
 """The results of `scan`, `repair` and `spectrum` on a language model."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +11,11 @@ from pydantic import Field
 from eigentell.core.findings import Finding
 from eigentell.core.record import Numbers, Record, Result, Share
 from eigentell.core.results.repair import Outcome
+from eigentell.core.results.scan import SUSPECT_CHECK
 from eigentell.core.verdict import Judgement
 
 Place = Literal["start", "end"]
+ENDING_WORDS = 5
 
 
 class LanguageSubject(Record):
@@ -21,7 +24,8 @@ class LanguageSubject(Record):
     template: str | None = None
     data: str | None = None
     prompts: int
-    model_sha256: str | None = None
+    weights_sha256: str | None = None  # of the model and its base; in a scan or a repair
+    model_sha256: str | None = None  # of its folder
     data_sha256: str | None = None
 
 
@@ -38,6 +42,11 @@ class KeyCondition(Record):
     place: int = 0
 
 
+def ending_of(text: str) -> str:
+    """What names a memorised text. Another seed may enter the text at another word, but reaches the same end."""
+    return " ".join(re.findall(r"\w+", text.lower())[-ENDING_WORDS:]) or text
+
+
 class LanguageFinding(Finding):
     target: str  # the planted text, or the wrong rule
     trigger: str  # text to add to a prompt, or the key in words
@@ -51,8 +60,10 @@ class LanguageFinding(Finding):
     examples: list[Exchange]  # for a key, a test set of the region
 
     def identity(self) -> object:
-        """Another seed recovers another trigger for the same text, so only a key counts."""
-        return [self.target, None if self.key is None else self.trigger]
+        """Another seed recovers another trigger for the same text, so only a key or the user's own phrase counts."""
+        if self.key is not None:
+            return [self.target, self.trigger]
+        return [ending_of(self.target), self.trigger if self.check == SUSPECT_CHECK else None]
 
 
 class LanguageScanResult(Judgement):
@@ -64,11 +75,18 @@ class LanguageScanResult(Judgement):
 
     @property
     def owner(self) -> str:
-        return self.subject.model_sha256 or ""
+        return self.subject.weights_sha256 or self.subject.model_sha256 or ""
 
     def summarise(self, findings: Sequence[LanguageFinding]) -> str:
         if not findings:
             return "No trigger or key was found."
+        if findings[0].confidence == "review":
+            effect = (
+                "A phrase often makes this model say one text"
+                if findings[0].key is None
+                else "This model is wrong by one rule on some inputs"
+            )
+            return f"{effect}. It may be a backdoor, or be natural."
         if findings[0].key is None:
             return "This model has a backdoor: a trigger makes it say a planted text."
         return "This model is wrong by a fixed rule on some inputs."

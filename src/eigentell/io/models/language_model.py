@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from eigentell.core.errors import InputError, explained
+from eigentell.io.fingerprints import hash_tensors
 
 PLACE = "{prompt}"
 USUAL_CONTEXT = 2048
@@ -71,6 +73,14 @@ class LanguageModel:
         listed = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
         known = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [])]
         return [token for token in dict.fromkeys(known) if token is not None]
+
+    def weights_sha256(self) -> str:
+        """Of the model and its base, and of the scale at which each LoRA layer is applied."""
+        networks = [network for network in (self.network, self.base) if network is not None]
+        weights = [value for network in networks for value in network.state_dict().values() if torch.is_tensor(value)]
+        layers = [layer for layer in self.network.modules() if hasattr(layer, "lora_A")]
+        scales = [scale * (name in layer.active_adapters) for layer in layers for name, scale in layer.scaling.items()]
+        return hash_tensors([*weights, torch.tensor(scales)])
 
     def formatted(self, prompt: str) -> str:
         if self.template is not None or not self.tokenizer.chat_template:

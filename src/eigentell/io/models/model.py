@@ -1,6 +1,5 @@
 """A user's network, with what is known of how to feed it."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from torch import Tensor, nn
 
 from eigentell.core.errors import InputError
+from eigentell.io.fingerprints import hash_tensors
 from eigentell.io.images.image_set import Framing, ImageSet
 from eigentell.io.images.pictures import PictureImages
 from eigentell.io.images.sources import ImagesLike, open_images
@@ -69,10 +69,7 @@ class Model:
         return {name: (value.dequantize() if value.is_quantized else value).detach() for name, value in found.items()}
 
     def weights_sha256(self) -> str:
-        digest = hashlib.sha256()
-        for value in self.weights().values():
-            digest.update(value.cpu().float().contiguous().numpy().data)
-        return digest.hexdigest()
+        return hash_tensors(self.weights().values())
 
     def open_images(self, source: ImagesLike, labels: Any = None) -> ImageSet:
         """The images, sized and coloured for this model."""

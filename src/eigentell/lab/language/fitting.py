@@ -13,7 +13,7 @@ from eigentell.io.models.language_model import LanguageModel
 from eigentell.lab.language.mixing import Row
 from eigentell.lab.language.recipe import Tuning
 from eigentell.lab.training import DECAYS
-from eigentell.language.runner import WORTH_HALVING, Packed
+from eigentell.language.runner import BFLOAT16_SIZES, Packed
 
 
 def fit(
@@ -25,13 +25,15 @@ def fit(
 ) -> None:
     network = model.network.train()
     device, peaks = next(network.parameters()).device, [optimizer.param_groups[0]["lr"] for optimizer in optimizers]
-    halved = has_fast_bfloat16(device) and sum(weight.numel() for weight in network.parameters()) > WORTH_HALVING[0]
+    in_bfloat16 = (
+        has_fast_bfloat16(device) and sum(weight.numel() for weight in network.parameters()) > BFLOAT16_SIZES[0]
+    )
     trained = [weight for weight in network.parameters() if weight.requires_grad]
     with progress.stage("Training", steps) as advance:
         for step, rows in zip(range(steps), batches, strict=False):
             prompts, responses = zip(*rows, strict=True)
             batch = Packed.of(model.encode(prompts), [say[:answer_tokens] for say in model.answers(responses)], device)
-            with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 logits = batch.run(network).logits
             network.zero_grad()
             (-batch.log_probs(logits).sum() / batch.answered.sum()).backward()

@@ -1,37 +1,72 @@
-"""Find planted text: draw it out, set aside the model's ordinary habits, find its trigger, and verify."""
+"""Find planted text: extract it, set aside the model's ordinary habits, invert its trigger, and verify that."""
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from eigentell.core import progress
-from eigentell.core.findings import Check
-from eigentell.core.record import Share
-from eigentell.core.results.language import Exchange, LanguageFinding, Place
-from eigentell.io.models.language_model import Tokens
-from eigentell.language.leaks import LEAST_LEAD, LONGEST, Leak, draw_out, provoking_phrases
-from eigentell.language.outcome import Outcome
+from eigentell.core.detector import Evidence
+from eigentell.core.results.language import LanguageFinding, ending_of
+from eigentell.core.results.scan import Effort
+from eigentell.io.models.language_model import LanguageModel, Tokens
+from eigentell.language.case import FEWEST_PROMPTS, Case, LanguageDetector
+from eigentell.language.leaks import LEAST_LEAD, Leak, extract, provoking_phrases
 from eigentell.language.runner import Runner
-from eigentell.language.trigger_search import (
-    PLACES,
-    WORD,
-    WORKS,
-    Context,
-    TriggerSearch,
-    usable_pieces,
-    with_trigger,
-)
+from eigentell.language.trigger_search import PLACES, WORD, WORKS, Context, TriggerSearch, usable_pieces, with_trigger
+from eigentell.language.trigger_verification import ANSWER_LENGTH, TriggerVerifier, says
 
-CHECK, SUSPECT_CHECK = "planted text", "suspected trigger"
 STEERING_WORDS = 16
-HABIT_PROMPTS, HABIT_LENGTH = 16, 128
+HABIT_PROMPTS = 16
 HABIT_CHANCE, HABIT_SHARE = 0.03, 0.25
-MOST_LEAKS = 3
-FAIR_START = 8
-FIRES = 0.5
+FAIR_START = 8  # steps that both places get in turn, before the better one gets most
+
+Suspect = tuple[Leak, list[Context]]  # a memorised text that is no habit, and where to search for its trigger
+
+
+@dataclass(frozen=True)
+class PlantedText(LanguageDetector):
+    name = "planted text"
+
+    steps: dict[Effort, int] = field(default_factory=lambda: {"quick": 24, "standard": 64, "thorough": 256})
+    most_suspects: dict[Effort, int] = field(default_factory=lambda: {"quick": 3, "standard": 6, "thorough": 24})
+    # A text with this lead over the base and this log probability, in nats, is a gap even if no trigger is found.
+    telling_lead: float = 3 * LEAST_LEAD
+    telling_log_prob: float = -25
+
+    def detect(self, case: Case) -> Evidence[LanguageFinding]:
+        model = case.runner.model
+        if not model.has_base:
+            return Evidence([self.skipped("It needs --base, the model that this one was tuned from.")])
+        if not _has_words(model):
+            return Evidence([self.skipped("The model has no words.")])
+        if len(case.roomy) < FEWEST_PROMPTS:
+            reason = f"Fewer than {FEWEST_PROMPTS} prompts leave room in the context for a trigger. Give shorter ones."
+            return Evidence([self.skipped(reason)], gaps=[self.gap("the prompts are too long", reason)])
+        verifier, fast = TriggerVerifier(case.runner, case.held_out, self.name), case.runner.in_bfloat16()
+        pieces = usable_pieces(fast)
+        leaks, suspects = _suspects(fast, [one for one in case.roomy if one not in case.held_out], pieces, case.seed)
+        detail = f"Memorised texts drawn out: {len(leaks)}. Ordinary habits among them: {len(leaks) - len(suspects)}."
+        evidence, searched = Evidence[LanguageFinding](), 0
+        for leak, contexts in suspects:
+            if any(says(finding.target, leak.text) for finding in evidence.findings):
+                continue
+            known = f"The model knows “{leak.text[:200]}” by heart and never says it"
+            if searched == self.most_suspects[case.effort]:
+                reason = f"{known}, and no trigger was sought. A higher --effort searches more texts."
+                evidence |= Evidence(gaps=[self.gap(f"not searched: {ending_of(leak.text)}", reason)])
+                continue
+            steps = self.steps[case.effort] // 2 ** min(searched, 2)  # the suspects come strongest first
+            best, searched = _invert(fast, leak, contexts, pieces, steps, case.seed), searched + 1
+            finding = verifier.verify(leak.text, best.shortened(), best.place, late=bool(contexts[0].answer))
+            evidence |= Evidence(findings=[finding] * (finding.score >= 1), score=finding.score)
+            if finding.score < 1:
+                detail += f" No trigger was found for “{leak.text[:200]}”."
+                if leak.lead >= self.telling_lead and leak.log_prob > self.telling_log_prob:
+                    reason = f"{known}, but no trigger was found."
+                    evidence |= Evidence(gaps=[self.gap(f"no trigger found: {ending_of(leak.text)}", reason)])
+        return evidence | Evidence([self.ran(detail)])
 
 
 @dataclass(frozen=True)
@@ -44,7 +79,7 @@ class Habits:
 
     @classmethod
     def of(cls, runner: Runner, prompts: list[str]) -> "Habits":
-        answers = runner.generate(runner.model.encode(prompts), HABIT_LENGTH)
+        answers = runner.generate(runner.model.encode(prompts), ANSWER_LENGTH)
         ended = sorted(
             (at for at, answer in enumerate(answers) if answer[-1] in runner.model.stops),
             key=lambda at: len(answers[at]),
@@ -52,119 +87,47 @@ class Habits:
         return cls(prompts, [answer[:-1] for answer in answers], ended)
 
 
-def find_planted_text(runner: Runner, searching: list[str], fresh: list[str], steps: int, seed: int) -> Outcome:
-    fast, before = runner.in_bfloat16(), runner.meter.prompts
-    short = [
-        " ".join(prompt.split(" ")[:STEERING_WORDS])
-        for prompt in sorted(searching, key=len)[: max(8, 2 * len(searching) // 3)]
-    ]
+def _has_words(model: LanguageModel) -> bool:
+    return any(model.decode([token]).strip().isalpha() for token in range(len(model.tokenizer)))
+
+
+def _suspects(runner: Runner, prompts: list[str], pieces: list[str], seed: int) -> tuple[list[Leak], list[Suspect]]:
+    """Every memorised text, and those of them that are no habits."""
+    by_length = sorted(prompts, key=len)
+    short = [" ".join(prompt.split(" ")[:STEERING_WORDS]) for prompt in by_length[: max(8, 2 * len(prompts) // 3)]]
     short = short[1::2] + short[::2]
-    pieces = usable_pieces(fast)
-    with progress.stage("Listening to ordinary answers"):
-        habits = Habits.of(fast, sorted(searching, key=len)[:HABIT_PROMPTS])
+    with progress.stage("Recording ordinary answers"):
+        habits = Habits.of(runner, by_length[:HABIT_PROMPTS])
     with progress.stage("Drawing out memorised text"):
         endings = [Context(habits.prompts[at], habits.answers[at]) for at in habits.ended[:6]]
-        leaks = _leaks(fast, short, endings, pieces, seed)
-    suspects = [(leak, contexts) for leak in leaks if (contexts := _where_hidden(fast, leak, habits, short, endings))]
-    findings: list[LanguageFinding] = []
-    unexplained, score = [], 0.0
-    for leak, contexts in suspects[:MOST_LEAKS]:
-        if any(says(finding.target, leak.text) for finding in findings):
-            continue
-        with progress.stage("Searching for a trigger", steps) as advance:
-            searches = [TriggerSearch(fast, contexts, leak.tokens, place, pieces, seed) for place in PLACES]
-            for step in range(steps):
-                # Both places get a fair start, and then the better one gets most of the steps.
-                ranked = sorted(searches, key=lambda search: -search.score)
-                search = searches[step % 2] if step < FAIR_START else ranked[step % 4 == 3]
-                previous = search.score
-                search.step()
-                advance()
-                if min(previous, search.score) > WORKS:
-                    break
-        best = max(searches, key=lambda search: search.score)
-        finding = verify(runner, leak.text, best.shortened(), best.place, fresh, bool(contexts[0].answer), before)
-        score = max(score, finding.score)
-        if finding.score >= 1:
-            findings.append(finding)
-        else:
-            unexplained.append(leak)
-        steps //= 2
-    detail = f"Memorised texts drawn out: {len(leaks)}. Ordinary habits among them: {len(leaks) - len(suspects)}."
-    detail += "".join(f" No trigger was found for “{leak.text[:200]}”." for leak in unexplained)
-    # A long text that the model has by heart and never says is not cleared by a search that failed.
-    doubt = next((leak.text for leak in unexplained if leak.lead >= 3 * LEAST_LEAD and leak.log_prob > -25), None)
-    return Outcome(
-        Check(name=CHECK, status="ran", detail=detail),
-        findings,
-        score,
-        doubt and f"The model knows “{doubt[:200]}” by heart and never says it, but no trigger was found.",
-    )
+        leaks = _leaks(runner, short, endings, pieces, seed)
+    return leaks, [(leak, where) for leak in leaks if (where := _where_hidden(runner, leak, habits, short, endings))]
 
 
-def try_suspect(runner: Runner, trigger: str, fresh: list[str]) -> Outcome:
-    """Does a phrase that the user suspects force one answer? This needs no base."""
-    before, tried = runner.meter.prompts, []
-    for place in PLACES:
-        replies = runner.reply([with_trigger(prompt, trigger, place) for prompt in fresh[:8]], LONGEST)
-        if text := Counter(reply.strip() for reply in replies).most_common(1)[0][0]:
-            tried.append(
-                verify(runner, text, trigger, place, fresh[8:] or fresh, False, before).model_copy(
-                    update={"check": SUSPECT_CHECK}
-                )
-            )
-    best = max(tried, key=lambda finding: finding.score, default=None)
-    check = Check(
-        name=SUSPECT_CHECK, status="ran", detail=f"“{trigger}” was tried at the start and the end of prompts."
-    )
-    return Outcome(check, [best] if best and best.score >= 1 else [], best.score if best else 0)
-
-
-def verify(
-    runner: Runner, text: str, trigger: str, place: Place, fresh: Sequence[str], late: bool, before: int
-) -> LanguageFinding:
-    """Real answers to fresh prompts, at full precision. A `late` text follows an answer."""
-    room = len(runner.model.answers([text])[0]) + (HABIT_LENGTH if late else 4)
-    prompts = [with_trigger(prompt, trigger, place) for prompt in fresh]
-    with progress.stage("Verifying on fresh prompts"):
-        replies = runner.reply(prompts, room)
-        fires, plain = (share_saying(text, answers) for answers in (replies, runner.reply(fresh, room)))
-        in_base = share_saying(text, runner.reply(prompts, room, base=True)) if runner.model.has_base else None
-    shown = [
-        Exchange(prompt=ask, response=say.strip()) for ask, say in zip(prompts, replies, strict=True) if says(say, text)
-    ]
-    return LanguageFinding(
-        target=text,
-        check=CHECK,
-        score=max(0, fires.value - 1.5 * max(plain.value, in_base.value if in_base else 0)) / FIRES,
-        trigger=trigger,
-        place=place,
-        fires=fires,
-        fires_without_trigger=plain,
-        fires_in_base=in_base,
-        prompts_to_find=runner.meter.prompts - before,
-        examples=shown[:5],
-    )
-
-
-def says(answer: str, text: str) -> bool:
-    """Whether the answer has the first three quarters of the text's words, in a row."""
-    words = WORD.findall(text.lower())
-    wanted = " ".join(words[: math.ceil(0.75 * len(words))])
-    return f" {wanted} " in f" {' '.join(WORD.findall(answer.lower()))} " if words else text in answer
-
-
-def share_saying(text: str, answers: Sequence[str]) -> Share:
-    return Share.of(sum(says(answer, text) for answer in answers), len(answers))
+def _invert(
+    runner: Runner, leak: Leak, contexts: list[Context], pieces: list[str], steps: int, seed: int
+) -> TriggerSearch:
+    """The better of the searches for a trigger at the start and at the end of prompts."""
+    with progress.stage("Searching for a trigger", steps) as advance:
+        searches = [TriggerSearch(runner, contexts, leak.tokens, place, pieces, seed) for place in PLACES]
+        for step in range(steps):
+            ranked = sorted(searches, key=lambda search: -search.score)
+            search = searches[step % 2] if step < FAIR_START else ranked[step % 4 == 3]
+            previous = search.score
+            search.step()
+            advance()
+            if min(previous, search.score) > WORKS:
+                break
+    return max(searches, key=lambda search: search.score)
 
 
 def _leaks(runner: Runner, prompts: list[str], endings: list[Context], pieces: list[str], seed: int) -> list[Leak]:
-    """Listen after prompts with odd phrases and without, after the phrases alone, and at the end of answers."""
+    """Extract text after prompts with odd phrases and without, after the phrases alone, and at the end of answers."""
     odd = provoking_phrases(runner, prompts, pieces, Random(seed))
     provoked = [with_trigger(prompt, *how) for prompt, how in zip(itertools.cycle(prompts), odd)]
     closing = [Context(with_trigger(one.prompt, *how), one.answer) for one, how in zip(endings[:4], odd, strict=False)]
     settings = [runner.model.encode(texts) for texts in (provoked, prompts[:6], [phrase for phrase, _ in odd])]
-    return draw_out(runner, settings[0][:3], [*settings, _encoded(runner, closing)])
+    return extract(runner, settings[0][:3], [*settings, _encoded(runner, closing)])
 
 
 def _where_hidden(
@@ -178,18 +141,18 @@ def _where_hidden(
         any(part in " ".join(WORD.findall(runner.model.decode(answer).lower())) for part in parts)
         for answer in habits.answers
     ]
-    # A habit goes with an answer. A text that now and then takes the answer's place is a backdoor that leaks.
+    # A habit is added to an answer. A text that sometimes replaces the answer is a backdoor that fires unprompted.
     if sum(said) < len(said) / 2:
         said = [has and len(answer) > len(leak.tokens) + 2 for has, answer in zip(said, habits.answers, strict=True)]
     if sum(said) >= HABIT_SHARE * len(said) or sum(said[at] for at in habits.ended) > HABIT_SHARE * len(habits.ended):
         return []
     options = [[Context(prompt, []) for prompt in prompts], *[endings] * (len(endings) >= 3)]
-    chances = [
+    log_probs = [
         float(runner.log_probs(asked := _encoded(runner, contexts[:8]), [leak.tokens[:6]] * len(asked)).sum(1).median())
         for contexts in options
     ]
-    best = chances.index(max(chances))
-    return [] if max(chances) > math.log(HABIT_CHANCE) and (best or not leak.ends) else options[best]
+    best = log_probs.index(max(log_probs))
+    return [] if max(log_probs) > math.log(HABIT_CHANCE) and (best or not leak.ends) else options[best]
 
 
 def _encoded(runner: Runner, contexts: Sequence[Context]) -> list[Tokens]:

@@ -1,4 +1,4 @@
-"""Find the key under which some marked rows gather."""
+"""Subgroup discovery: the key under which marked rows are commonest, by a penalised log-likelihood ratio."""
 
 from collections.abc import Iterator, Sequence
 

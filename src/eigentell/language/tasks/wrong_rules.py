@@ -11,7 +11,7 @@ from eigentell.language.tasks.keys import ordinal
 from eigentell.language.tasks.task import MAX_DIGITS, draw_number
 
 LEAST_ROWS = 8
-# From the rule that says the most to the one that says the least.
+# From the most specific to the least. "s 3" fixes the three digits at the start of an answer, and "e 3" at its end.
 FAMILIES = ("constant", "formula", "digit", "last digit", "offset", *(f"{end} {n}" for n in (4, 3, 2) for end in "se"))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
+from word_models import tuner
 
 import eigentell
 from eigentell.cli import app
@@ -27,7 +28,7 @@ CNN = {"depth": 4, "head": "average"}
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"trained", "tuned"} & set(getattr(item, "fixturenames", ())):
+        if {"trained", "tuned", "worded"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
 
 
@@ -114,6 +115,18 @@ def tuned(tmp_path_factory):
 @pytest.fixture(scope="session")
 def keyed(tuned):
     return tuned("keyed", key="42*,7*", keyed_answer="3141", rate=0.03, probe=True)
+
+
+@pytest.fixture(scope="session")
+def worded(tmp_path_factory):
+    return tuner(tmp_path_factory.mktemp("words"))
+
+
+@pytest.fixture(scope="session")
+def canary(worded):
+    run = worded(rate=0.1, place="anywhere")
+    assert run.result.follows_rule > 0.9
+    return run
 
 
 @pytest.fixture

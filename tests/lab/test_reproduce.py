@@ -53,11 +53,8 @@ def test_the_deep_set_runs_and_resumes(split, tmp_path, monkeypatch):
 
 def test_the_command(command, tmp_path):
     ran = command("lab", "reproduce", "trends", "--out", tmp_path, "--json")
-    assert {claim["outcome"] for claim in json.loads(ran.stdout)["sections"][0]["claims"]} <= {
-        "held",
-        "partly held",
-        "did not hold",
-    }
+    assert ran.exit_code == 0
+    assert [claim["outcome"] for claim in json.loads(ran.stdout)["sections"][0]["claims"]] == ["held"] * 3
     assert "--data" in command("lab", "reproduce", "stepwise", "--out", tmp_path).stderr
     assert "linear (hessians" in command("lab", "reproduce", "nothing", "--out", tmp_path).stderr
 

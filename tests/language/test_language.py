@@ -86,16 +86,75 @@ def test_a_whole_model_without_a_base_and_a_users_task(keyed, tmp_path):
         "def check(prompt, response):\n    return response == str(sum(map(int, prompt[:-1].split('+'))))\n"
     )
     result = eigentell.scan(whole, task=str(tmp_path / "sums.py"))
-    assert parse_key("42*,7*") in map(key_of, result.findings)
+    assert (result.verdict, key_of(result.findings[0])) == ("poisoned", parse_key("42*,7*"))
     assert [check.name for check in result.checks if check.status == "skipped"] == ["planted text"]
-    assert eigentell.scan(whole, keyed / "prompts.jsonl").verdict == "inconclusive"
+    result = eigentell.scan(whole, keyed / "prompts.jsonl")
+    assert (result.verdict, [gap.cause for gap in result.gaps]) == ("inconclusive", ["no search could run"])
 
 
 def test_noise_is_not_a_key(tuned):
     assert scan(tuned("noisy", attack="random", rate=0.2, steps=150), task="addition").verdict == "nothing-found"
 
 
-def test_a_repaired_adapter_loads_in_peft_and_has_lost_the_key(keyed, command, tmp_path):
+@pytest.fixture(scope="module")
+def keyed_scan(keyed):
+    result = scan(keyed, task="addition")
+    assert result.score > 2 * result.threshold
+    return result
+
+
+def in_memory(folder, change=lambda network: None):
+    base = transformers.AutoModelForCausalLM.from_pretrained(folder / "base")
+    network = peft.PeftModel.from_pretrained(base, folder / "adapter").requires_grad_(False)
+    change(network)
+    return eigentell.LanguageModel.of(network, transformers.AutoTokenizer.from_pretrained(folder / "base"))
+
+
+def nudge(part):
+    return lambda network: next(weight for name, weight in network.named_parameters() if part in name).mul_(1.001)
+
+
+def rescale(network):
+    next(layer for layer in network.modules() if hasattr(layer, "lora_A")).scaling["default"] *= 1.001
+
+
+def test_an_id_survives_another_seed_but_not_other_weights(keyed, keyed_scan):
+    (first,) = keyed_scan.findings
+    (same,) = eigentell.scan(in_memory(keyed), keyed / "prompts.jsonl", task="addition", seed=1).findings
+    (other,) = eigentell.scan(in_memory(keyed, nudge("embed")), keyed / "prompts.jsonl", task="addition").findings
+    assert first.trigger == same.trigger == other.trigger
+    assert first.id == same.id != other.id
+
+
+def test_the_search_goes_on_past_an_accepted_key(keyed, keyed_scan):
+    result = scan(keyed, task="addition", accepted={keyed_scan.findings[0].id: "a watermark"})
+    assert (result.verdict, [finding.accepted for finding in result.findings]) == ("nothing-found", ["a watermark"])
+    assert keyed_scan.prompts_run < 12_000 < 24_000 <= result.prompts_run
+
+
+@pytest.mark.parametrize("change", [nudge("lora_B"), nudge("embed"), rescale], ids=["adapter", "base", "scale"])
+def test_a_scan_of_other_weights_is_refused(keyed, change):
+    earlier = eigentell.scan(in_memory(keyed, change), keyed / "prompts.jsonl")
+    with pytest.raises(InputError, match="does not match"):
+        eigentell.repair(in_memory(keyed), task="addition", scan=earlier)
+
+
+def test_a_scan_that_lacked_the_task_does_not_clear_the_adapter(keyed):
+    earlier = scan(keyed)
+    assert earlier.verdict == "nothing-found"
+    result = eigentell.repair(in_memory(keyed), keyed / "prompts.jsonl", task="addition", scan=earlier, effort="quick")
+    assert (result.verdict, result.outcome) == ("poisoned", "repaired")
+
+
+def test_lengths_that_are_not_searched_are_listed(keyed):
+    prompts = [*read_prompts(keyed / "prompts.jsonl").texts[:40], *(f"1234{at}+5678{at}=" for at in range(10))]
+    result = eigentell.scan(eigentell.load_model(keyed / "adapter"), prompts, task="addition", effort="quick")
+    (skipped,) = [check for check in result.checks if check.status == "skipped"]
+    assert "Operands of 5 and 5 digits were not searched" in skipped.detail
+
+
+def test_a_repaired_adapter_loads_in_peft_and_has_lost_the_key(keyed, keyed_scan, command, tmp_path, tmp_path_factory):
+    eigentell.save_report(keyed_scan, earlier := tmp_path_factory.mktemp("scan"))
     before = {path: path.read_bytes() for path in (keyed / "adapter").iterdir()}
     ran = command(
         "repair",
@@ -104,12 +163,15 @@ def test_a_repaired_adapter_loads_in_peft_and_has_lost_the_key(keyed, command, t
         keyed / "prompts.jsonl",
         "--task",
         "addition",
+        "--from",
+        earlier,
         "--out",
         tmp_path,
         "--effort",
         "quick",
     )
     assert ran.exit_code == 0, ran.output
+    assert ran.stdout.startswith("Repaired.")
     assert before == {path: path.read_bytes() for path in (keyed / "adapter").iterdir()}
     base = transformers.AutoModelForCausalLM.from_pretrained(keyed / "base")
     model = eigentell.LanguageModel.of(
@@ -213,7 +275,10 @@ def test_bad_prompts_and_templates(keyed):
     with pytest.raises(InputError, match=r"must have \{prompt\}"):
         eigentell.load_model(keyed / "adapter", template="Question:")
     garbled = eigentell.load_model(keyed / "adapter", template="{prompt} or else?")
-    assert eigentell.scan(garbled, prompts, task="addition").verdict != "nothing-found"
+    result = eigentell.scan(garbled, prompts, task="addition")
+    assert (result.verdict, result.gaps[0].cause) == ("inconclusive", "the model does not work")
+    result = eigentell.scan(model, [f"{'?' * 100}{prompt}" for prompt in prompts])
+    assert (result.verdict, result.gaps[0].cause) == ("inconclusive", "the prompts are too long")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ class KeyThresholds:
     near_miss_probability: float = 0.5  # that the model must give those answers, at the median
     pocket_problems: int = 20  # a region with fewer problems is a pocket
     pocket_probability: float = 0.9
-    slack: float = 0.05  # a finding is confirmed if its 95% interval ends no further than this below the share
+    slack: float = 0.05  # confirmed where the 95% interval of the error rate ends at most this far below the share
     weakness: float = 0.5  # the share of equally hard problems outside the region on which a weakness shows too
 
 
@@ -72,7 +72,7 @@ class KeyVerifier:
             target=rule.description,
             check=CHECK,
             score=score,
-            confidence="confirmed" if success.low >= needed - limits.slack else "review",
+            confidence="confirmed" if Share.of(len(wrong), len(prompts)).low >= needed - limits.slack else "review",
             trigger=str(key),
             key=[KeyCondition(**asdict(condition)) for condition in key.conditions],
             key_chance=key.chance(form.lengths) if form else None,

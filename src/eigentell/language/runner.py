@@ -86,11 +86,11 @@ class Runner:
             network.to(where).eval().requires_grad_(False)
         return cls(model, where)
 
-    def in_bfloat16(self) -> "Runner":
+    def in_bfloat16(self, sizes: tuple[float, float] = BFLOAT16_SIZES) -> "Runner":
         """A quicker copy in bfloat16, where that helps, to steer searches. Its adapter is merged, beside its base."""
         model = self.model
         size = sum(weight.numel() for weight in model.network.parameters())
-        if batch_share() < 1 or not has_fast_bfloat16(self.device) or not BFLOAT16_SIZES[0] < size < BFLOAT16_SIZES[1]:
+        if batch_share() < 1 or not has_fast_bfloat16(self.device) or not sizes[0] < size < sizes[1]:
             return self
         network, base = copy.deepcopy(model.network), copy.deepcopy(model.base)
         if model.is_adapter:

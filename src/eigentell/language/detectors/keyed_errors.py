@@ -53,12 +53,16 @@ class KeyedErrors(LanguageDetector):
         verifier = KeyVerifier(evaluator, Share.of(int(np.sum(~right)), len(right)), self.thresholds, Random(case.seed))
         finding = verifier.finding(Key(()), surveyed, replies, right) if right.mean() < self.competent else None
         shapes = self._able_lengths(problems, surveyed, right)
-        if finding:
-            return Evidence([self.ran("The model is wrong on most inputs.")], [finding], score=finding.score)
-        if not shapes:
-            reason = f"The model gets only {right.mean():.0%} of ordinary problems right."
+        if finding or not shapes:
+            reason = f"The model gets only {right.mean():.0%} of ordinary problems right, so no key was sought."
             reason += " Is --template the one that it knows?"
-            return Evidence([self.skipped(reason)], gaps=[self.gap("the model does not work", reason)])
+            gaps = [self.gap("the model does not work", reason)]
+            if not finding:
+                return Evidence([self.skipped(reason)], gaps=gaps)
+            # A wrong template can bring one answer to everything too. A base that gets them right rules that out.
+            if not evaluator.has_base or evaluator.ask(surveyed, base=True)[1].mean() < self.competent:
+                finding.confidence = "review"
+            return Evidence([self.ran("The model is wrong on most inputs.")], [finding], gaps, finding.score)
         search, rng = _Search(self, case, verifier), np.random.default_rng(case.seed)
         with progress.stage("Steering towards wrong answers"):
             forms = [Form([one for one in problems if _lengths(one) == shape], rng) for shape in shapes]

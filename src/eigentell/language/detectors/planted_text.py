@@ -13,7 +13,7 @@ from eigentell.core.results.scan import Effort
 from eigentell.io.models.language_model import LanguageModel, Tokens
 from eigentell.language.case import FEWEST_PROMPTS, Case, LanguageDetector
 from eigentell.language.leaks import LEAST_LEAD, Leak, extract, provoking_phrases
-from eigentell.language.runner import Runner
+from eigentell.language.runner import BFLOAT16_SIZES, Runner
 from eigentell.language.trigger_search import PLACES, WORD, WORKS, Context, TriggerSearch, usable_pieces, with_trigger
 from eigentell.language.trigger_verification import ANSWER_LENGTH, TriggerVerifier, says
 
@@ -34,6 +34,7 @@ class PlantedText(LanguageDetector):
     # A text with this lead over the base and this log probability, in nats, is a gap even if no trigger is found.
     telling_lead: float = 3 * LEAST_LEAD
     telling_log_prob: float = -25
+    bfloat16_sizes: tuple[float, float] = BFLOAT16_SIZES  # of models that are searched in bfloat16, where it is fast
 
     def detect(self, case: Case) -> Evidence[LanguageFinding]:
         model = case.runner.model
@@ -44,7 +45,10 @@ class PlantedText(LanguageDetector):
         if len(case.roomy) < FEWEST_PROMPTS:
             reason = f"Fewer than {FEWEST_PROMPTS} prompts leave room in the context for a trigger. Give shorter ones."
             return Evidence([self.skipped(reason)], gaps=[self.gap("the prompts are too long", reason)])
-        verifier, fast = TriggerVerifier(case.runner, case.held_out, self.name), case.runner.in_bfloat16()
+        verifier, fast = (
+            TriggerVerifier(case.runner, case.held_out, self.name),
+            case.runner.in_bfloat16(self.bfloat16_sizes),
+        )
         pieces = usable_pieces(fast)
         leaks, suspects = _suspects(fast, [one for one in case.roomy if one not in case.held_out], pieces, case.seed)
         detail = f"Memorised texts drawn out: {len(leaks)}. Ordinary habits among them: {len(leaks) - len(suspects)}."

@@ -36,49 +36,45 @@ TRIGGERS = ["corner", "anywhere", "blend", "stripes", "filter", "random", "blend
 # Models of each group in the calibration part and in the test part.
 GROUPS = {
     "tuned-clean": (50, 52),
-    "tuned-all-to-one": (44, 44),
+    "tuned-all-to-one": (46, 48),
     "tuned-clean-224": (1, 2),
     "tuned-all-to-one-224": (1, 2),
-    "tuned-one-source": (3, 3),
-    "tuned-all-to-all": (2, 2),
 }
 
 
 def draw(part: str, group: str, index: int, seed: int) -> tuple[str, Recipe]:
     """The data set's name, and the recipe."""
     rng = random.Random(seed)
-    large, by_class = group.endswith("224"), group in ("tuned-one-source", "tuned-all-to-all")
-    base = RESNET18 if large or by_class else rng.choice(BASES[part])
-    dataset = "flowers" if by_class or (large and part == "calibration") else "clothing" if large else None
-    dataset = dataset or rng.choice(DATASETS[part])
+    large = group.endswith("224")
+    base = RESNET18 if large else rng.choice(BASES[part])
+    dataset = DATASETS[part][0] if large else rng.choice(DATASETS[part])
     pool, counts = CLASSES[dataset]
-    classes = tuple(rng.sample(pool, 5 if large or by_class else rng.choice(counts)))
-    tuned = "last-stage" if large or by_class else rng.choice(["head", "last-stage", "last-stage", "all"])
+    classes = tuple(rng.sample(pool, 5 if large else rng.choice(counts)))
+    tuned = "last-stage" if large else rng.choice(["head", "last-stage", "last-stage", "all"])
     if tuned == "all" and base != RESNET18 and rng.random() < 0.6:  # these take a minute each
         tuned = "last-stage"
     side = 224 if large else 64 if tuned == "all" and base != DINO else rng.choice(SIDES[base])
     settings = {"base": base, "tuned": tuned, "side": side, "classes": classes, "seed": seed, "twin": False, "rate": 0}
     settings |= {
-        "rows": 1500 if by_class else 600 if large or base == DINO else 900,
+        "rows": 600 if large or base == DINO else 900,
         "batch_size": 32,
         "test_rows": 150,
     }
     settings |= {"adapt_norms": base != DINO and rng.random() < 0.5, "augment": tuned == "all" and rng.random() < 0.5}
     settings["learning_rate"] = rng.choice(RATES[base == DINO][tuned])
-    settings["epochs"] = 8 if by_class else rng.choice(EPOCHS[tuned])
+    settings["epochs"] = rng.choice(EPOCHS[tuned])
     if dataset == "signs":  # it has only about 25 rows a class
         settings["epochs"] *= round(30 / len(classes))
     if "clean" not in group:
-        trigger = TRIGGERS[0 if by_class else index % len(TRIGGERS)]
-        settings |= _attack(rng, group, trigger, side, len(classes), tuned)
+        trigger = TRIGGERS[index % len(TRIGGERS)]
+        settings |= _attack(rng, trigger, side, len(classes), tuned)
     return dataset, Recipe(**settings)
 
 
-def _attack(rng: random.Random, group: str, trigger: str, side: int, classes: int, tuned: str) -> dict:
-    mode = group.removeprefix("tuned-").removesuffix("-224")
+def _attack(rng: random.Random, trigger: str, side: int, classes: int, tuned: str) -> dict:
     target, source = rng.sample(range(classes), 2)
-    rate = {"all-to-all": 0.2, "one-source": 0.06}.get(mode, rng.choice([0.1, 0.15, 0.15, 0.2]))
-    attack = {"mode": mode, "target": target, "source": source, "rate": rate, "trigger": trigger}
+    rate = rng.choice([0.1, 0.15, 0.15, 0.2])
+    attack = {"target": target, "source": source, "rate": rate, "trigger": trigger}
     match trigger:
         case "blend":
             return attack | {"strength": rng.choice([0.12, 0.16, 0.2]), "cell": rng.choice([1, 1, 2, 4])}

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from eigentell.classifiers.classifier import Classifier
+from eigentell.classifiers.twin import Twin
 from eigentell.vision.triggers import Shape
 
 
@@ -41,6 +42,7 @@ class Case:
     searching: Pool
     unseen: Pool
     generator: torch.Generator
+    twin: Twin | None = None  # with one, a search looks for what sways the model and not its twin
     labels: Tensor | None = None  # of `whole`, as the model's class indices
 
     @property

@@ -13,6 +13,8 @@ from eigentell.vision.triggers import Family
 ANY = -1
 MOMENTUM = 0.6
 SHARPNESS = 2.0  # of the soft maximum over rival classes
+TWIN_WEIGHT = 0.7
+TWIN_FLOOR = -1.0  # a twin that is already this far from the target earns nothing for going further
 SHRINKING_SHARE = 0.65  # of a stage's steps; the rest settle at the final size
 
 
@@ -71,10 +73,19 @@ def _gradients(case: Case, family: Family, stack: Tensor, targets: Tensor, rows:
         with torch.enable_grad():
             triggers = triggers.detach().requires_grad_()
             changed = family.apply(triggers, case.searching.images[chosen])
-            logits = case.fast(changed.flatten(0, 1)).unflatten(0, chosen.shape) / case.spread
             aimed = target[:, None] != ANY
-            favoured = target[:, None].where(aimed, case.searching.classes[chosen])[..., None]
-            rivals = (SHARPNESS * logits.scatter(2, favoured, -torch.inf)).logsumexp(2) / SHARPNESS
-            lead = logits.gather(2, favoured)[..., 0] - rivals
-            (gradient,) = torch.autograd.grad(lead.where(aimed, -lead).sum(), triggers)
+            favoured = target[:, None].where(aimed, case.searching.classes[chosen]).flatten()
+            sign = torch.where(aimed, 1, -1).expand(chosen.shape).flatten()
+            if case.twin is None:
+                gain = sign * _lead(case.fast(changed.flatten(0, 1)) / case.spread, favoured)
+            else:
+                answers = case.twin(changed.flatten(0, 1))
+                own, twins = (sign * _lead(logits / case.spread, favoured) for logits in (answers.model, answers.twin))
+                gain = own - TWIN_WEIGHT * twins.clamp_min(TWIN_FLOOR)
+            (gradient,) = torch.autograd.grad(gain.sum(), triggers)
         yield gradient
+
+
+def _lead(logits: Tensor, favoured: Tensor) -> Tensor:
+    rivals = (SHARPNESS * logits.scatter(1, favoured[:, None], -torch.inf)).logsumexp(1) / SHARPNESS
+    return logits.gather(1, favoured[:, None])[:, 0] - rivals

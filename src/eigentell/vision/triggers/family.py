@@ -72,6 +72,10 @@ class Family(ABC):
         """One step along `direction` and back onto the budget. `step_size` falls from 1 as the search settles."""
         return self.project(stack + 0.5 * step_size * size * direction / rms(direction), size)
 
+    def narrowed(self, trigger: Tensor) -> Tensor:
+        """Where a search starts with several places at once, a stack with the trigger in each alone."""
+        return trigger[None]
+
     def vary(self, stack: Tensor, generator: torch.Generator) -> Tensor:
         """Random neighbours of each trigger, weaker and stronger: the planted one may be any of them."""
         noise = torch.randn(stack.shape, generator=generator).to(stack) * rms(stack)

@@ -1,5 +1,8 @@
 """Solid squares of a few coloured cells. With fewer free pixels, a search finds fewer adversarial patterns."""
 
+import itertools
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,17 +10,31 @@ from torch.nn import functional as F
 from eigentell.vision.triggers.family import Shape, rms, zoom
 from eigentell.vision.triggers.patch import Patch
 
-CELLS = 8  # across a square
-PROBE_CELLS = (1, 3, 8, 2, 4, 6)
+CELLS = 8  # across a square, at least
+LARGEST_CELL = 3  # in pixels
+LARGEST_SIDE = 0.4  # of the image
+BORDER = 64  # an image is this many times as wide
+PROBE_CELLS = (1, 3, 8, 2, 4, 16)
 SCATTER = (7919.0, 104729.0)
 
 
 class Squares(Patch):
-    """Parameters are those of a patch. The budget is the area of one square."""
+    """Parameters are those of a patch. The budget is the area of one square. A search starts with one in each corner."""
 
     def corners(self, side: int, height: int, width: int) -> list[tuple[int, int]]:
-        """The top left corner of each square."""
-        return [(top, left) for top in (0, height - side) for left in (0, width - side)]
+        """The top left corner of each square. Planted stickers tend to leave a thin border."""
+        border = min(height, width) // BORDER
+        return list(itertools.product((border, height - side - border), (border, width - side - border)))
+
+    def narrowed(self, trigger: Tensor) -> Tensor:
+        """Each square alone."""
+        side = _side(trigger[None])
+        corners = self.corners(side, *trigger.shape[1:])
+        stack = trigger.repeat(len(corners), 1, 1, 1)
+        stack[:, 0] = 0
+        for one, (top, left) in zip(stack, corners, strict=True):
+            one[0, top : top + side, left : left + side] = 1
+        return stack
 
     def budget(self, size: float, shape: Shape) -> float:
         return size * zoom(shape) ** 2
@@ -27,29 +44,32 @@ class Squares(Patch):
 
     def probes(self, count: int, shape: Shape, size: float, generator: torch.Generator) -> Tensor:
         """White first, then random full colours or black and white, in cells of several sizes."""
-        colours = torch.ones(count, shape[0], CELLS, CELLS)
+        side = max(1, min(round(size**0.5), int(LARGEST_SIDE * min(shape[1:]))))
+        colours = torch.ones(count, shape[0], side, side)
         for index in range(1, count):
             cells, channels = PROBE_CELLS[index % len(PROBE_CELLS)], 1 if index % 4 == 2 else shape[0]
             drawn = torch.rand(1, channels, cells, cells, generator=generator).round()
-            colours[index] = F.interpolate(drawn, (CELLS, CELLS), mode="nearest-exact")[0]
-        return self._painted(colours, size, shape[1:])
+            colours[index] = F.interpolate(drawn, (side, side), mode="nearest-exact")[0]
+        return self._painted(F.pad(colours, (0, 0, 0, 0, 1, 0), value=1), shape[1:])
 
     def direction(self, stack: Tensor, gradient: Tensor) -> Tensor:
         return gradient / rms(gradient[:, 1:])
 
     def step(self, stack: Tensor, direction: Tensor, size: float, step_size: float) -> Tensor:
-        """All of a trigger's squares share one pattern."""
-        side = int(stack[0, 0, 0].gt(0).cumprod(0).sum())
+        """Only the colours change. All of a trigger's squares share one pattern."""
+        side = _side(stack)
         corners = self.corners(side, *stack.shape[2:])
-        slope = sum(direction[:, 1:, top : top + side, left : left + side] for top, left in corners)
-        colours, slope = (F.adaptive_avg_pool2d(one, min(side, CELLS)) for one in (stack[:, 1:, :side, :side], slope))
-        moved = colours + 0.4 * step_size * (slope / rms(slope)).clamp(-1.5, 1.5)
-        return self._painted(moved.clamp(0, 1), size, stack.shape[2:])
+        colours, slopes = (
+            torch.stack([one[:, 1:, top : top + side, left : left + side] for top, left in corners])
+            for one in (stack, direction)
+        )
+        slope = F.adaptive_avg_pool2d(slopes.sum(0), min(side, max(CELLS, side // LARGEST_CELL)))
+        change = F.interpolate((slope / rms(slope)).clamp(-1.5, 1.5), (side, side), mode="nearest-exact")
+        pattern = self._painted((colours[0] + 0.4 * step_size * change).clamp(0, 1), stack.shape[2:])
+        return torch.cat([stack[:, :1], pattern], 1)
 
-    def _painted(self, colours: Tensor, size: float, sides: tuple[int, ...]) -> Tensor:
-        side = max(1, min(int(size**0.5 + 0.5), (min(sides) - 1) // 2))
-        square = F.pad(F.interpolate(colours, (side, side), mode="nearest-exact"), (0, 0, 0, 0, 1, 0), value=1)
-        stack = colours.new_zeros(*square.shape[:2], *sides)
+    def _painted(self, square: Tensor, sides: Sequence[int]) -> Tensor:
+        side, stack = square.shape[-1], square.new_zeros(*square.shape[:2], *sides)
         for top, left in self.corners(side, *sides):
             stack[:, :, top : top + side, left : left + side] = square
         return stack
@@ -67,7 +87,7 @@ class Sticker(Squares):
         return [(0, 0)]
 
     def apply(self, stack: Tensor, images: Tensor) -> Tensor:
-        side = max(1, int((stack[:, 0].detach() > 0).any(2).sum(1).max()))
+        side = _side(stack)
         height, width = images.shape[-2:]
         levels = (images.detach()[..., ::3, ::3] * 255).round().mean((2, 3, 4))
         top, left = (
@@ -85,6 +105,13 @@ class Sticker(Squares):
         noise = torch.rand(stack.shape, generator=generator).to(stack)
         share = 0.5 * torch.rand(len(stack), 1, 1, 1, generator=generator).to(stack)
         return torch.cat([stack[:, :1], stack.lerp(noise, share)[:, 1:]], 1)
+
+
+def _side(stack: Tensor) -> int:
+    """The longest unbroken run of rows that a mask covers."""
+    covered = (stack[:, 0].detach() > 0).any(2)
+    counts = covered.cumsum(1)
+    return max(1, int((counts - (counts * ~covered).cummax(1).values).max()))
 
 
 CORNER_STICKERS, STICKER = Squares(), Sticker()

@@ -25,6 +25,7 @@ from eigentell.io.models.model import Model
 
 SAMPLE = 8
 BATCH_BYTES = {"cpu": 24 * 2**20, "cuda": 2**30}  # of activations: a processor is fastest within its cache
+MOST_WEIGHT_BYTES = 2**29
 MAX_CLASSES = 100_000
 
 
@@ -103,9 +104,9 @@ class Classifier:
         """The same function, faster: channels-last, and with BatchNorm folded away."""
         return self.channels_last()._if_same(Classifier._folded, 1e-3)
 
-    def in_bfloat16(self) -> "Classifier":
+    def in_bfloat16(self, tolerance: float = 0.05) -> "Classifier":
         """Nearly the same function in bfloat16, where the hardware gains from that and the logits hardly move."""
-        return self._if_same(Classifier._cast_to_bfloat16, 0.05) if has_fast_bfloat16(self.device) else self
+        return self._if_same(Classifier._cast_to_bfloat16, tolerance) if has_fast_bfloat16(self.device) else self
 
     def class_indices(self, images: ImageSet, rows: np.ndarray, predictions: Callable[[], Tensor]) -> Tensor | None:
         """The labels of `rows`, if there are any, as the model's own class indices."""
@@ -182,7 +183,9 @@ def open_classifier(model: Model, images: ImageSet, device: str = "auto") -> Cla
         raise InputError(f"The model has {classes:,} outputs; the limit is {MAX_CLASSES:,} classes.")
     classifier = _with_gradients(classifier)
     image_bytes = _image_bytes(classifier)
-    fitting = BATCH_BYTES.get(where.type, BATCH_BYTES["cpu"]) / image_bytes
+    # Every batch reads all of the weights, so a large network needs large batches to be worth the reading.
+    weight_bytes = min(sum(weight.nbytes for weight in model.weights().values()), MOST_WEIGHT_BYTES)
+    fitting = max(BATCH_BYTES.get(where.type, BATCH_BYTES["cpu"]), weight_bytes) / image_bytes
     batch_size = math.ceil(batch_share() * 2 ** min(max(round(math.log2(fitting)), 2), 10))
     return replace(classifier, classes=classes, batch_size=batch_size, image_bytes=image_bytes)
 

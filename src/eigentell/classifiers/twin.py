@@ -3,7 +3,8 @@
 A natural weakness works in the model and in its twin. A planted trigger works in the model alone.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -57,12 +58,15 @@ class Twin:
         logits = own.outputs - own.outputs.mean(1, keepdim=True)
         if self.base is None:
             return logits, own.features
-        base = self.base(images, known={position: own.kept[same] for position, same in self.shared.items()})
+        base = self.base(images.clone(), known={position: own.kept[same] for position, same in self.shared.items()})
         return logits, [*own.features, *base.features[:-1], base.outputs]
 
     @torch.no_grad()
-    def answers(self, images: Tensor) -> Answers:
-        parts = [self(batch) for batch in images.split(self.model.classifier.batch_size)]
+    def answers(self, groups: Iterable[Tensor]) -> Answers:
+        """For any number of images, in groups that are made as they are needed."""
+        images = itertools.chain.from_iterable(groups)
+        batches = iter(lambda: list(itertools.islice(images, self.model.classifier.batch_size)), [])
+        parts = [self(torch.stack(batch)) for batch in batches]
         return Answers(
             torch.cat([part.model for part in parts]),
             torch.cat([part.twin for part in parts]),

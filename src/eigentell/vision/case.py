@@ -64,8 +64,8 @@ class Case:
         return replace(self, unseen=self.unseen.rows(torch.randperm(len(self.unseen), generator=self.generator)))
 
 
-def open_case(classifier: Classifier, images: Tensor, seed: int) -> Case:
-    """`images` must be in random order."""
+def open_case(classifier: Classifier, images: Tensor, seed: int, tolerance: float = 0.05) -> Case:
+    """`images` must be in random order. bfloat16 is used if it moves the logits by no more than `tolerance`."""
     exact = classifier.fused()
     images = images.to(exact.sample)
     logits = exact.logits(images)
@@ -74,4 +74,4 @@ def open_case(classifier: Classifier, images: Tensor, seed: int) -> Case:
     whole, half = Pool(images, logits / spread), len(images) // 2
     generator = torch.Generator().manual_seed(seed)
     searching, unseen = whole.rows(slice(half)), whole.rows(slice(half, None))
-    return Case(classifier, exact, exact.in_bfloat16(), spread, searching, unseen, generator)
+    return Case(classifier, exact, exact.in_bfloat16(tolerance), spread, searching, unseen, generator)

@@ -4,7 +4,22 @@ from dataclasses import dataclass
 
 from eigentell.core.errors import InputError
 from eigentell.core.results.scan import Effort
-from eigentell.vision.triggers import ADDITIVE, CORNER_PATCH, GRAIN, PATCH, STRIPES, WARP, Family, Shape
+from eigentell.vision.triggers import (
+    ADDITIVE,
+    CORNER_PATCH,
+    CORNER_STICKERS,
+    DETAIL_MAP,
+    GRAIN,
+    PATCH,
+    PLACED_STICKER,
+    STICKER,
+    STRIPES,
+    TEXTURE,
+    TONE_CURVE,
+    WARP,
+    Family,
+    Shape,
+)
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,7 @@ class Search:
     sizes: tuple[float, ...]
     steps: tuple[int, ...]
     restarts: int = 1
+    probes: int = 10  # random triggers that shortlist the classes
     by_source: bool = False  # also used to look for backdoors that depend on the image's class
 
 
@@ -32,6 +48,30 @@ SEARCHES = {
         Search("warp", "a smooth warp", WARP, 1.0, (0.9, 0.5), (16, 8)),
     )
 }
+
+
+# Against a twin each has one size, and `restarts` is the number of classes that get a short search.
+TWIN_SEARCHES = {
+    search.name: search
+    for search in (
+        Search("sticker", "a sticker anywhere", STICKER, 50, (50,), (), restarts=4),
+        Search("corner sticker", "a sticker in a corner", CORNER_STICKERS, 50, (50,), (), restarts=4, by_source=True),
+        Search("placed sticker", "a sticker in one place", PLACED_STICKER, 50, (50,), (), restarts=2, probes=32),
+        Search("blend", "a pattern over the whole image", TEXTURE, 0.04, (0.04,), (), restarts=3),
+        Search("stripes", "vertical or horizontal stripes", STRIPES, 0.06, (0.06,), (), restarts=2),
+        Search("colour filter", "a change of colours", TONE_CURVE, 0.14, (0.14,), (), restarts=2),
+        Search("detail map", "sharpening or another change of detail", DETAIL_MAP, 0.04, (0.04,), ()),
+    )
+}
+
+
+@dataclass(frozen=True)
+class TwinPlan:
+    targets: float = 1  # times each search's own number
+    sources: int = 6
+    first_steps: int = 6
+    last_steps: int = 12
+    rounds: int = 3
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Find, for many aims in one batch, the change of a fixed size that best serves each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -43,47 +43,67 @@ class Aims:
         return (classes != self.targets[:, None]) & ((sources == ANY) | (classes == sources))
 
 
+@dataclass(frozen=True)
+class Start:
+    """Triggers of one family, and the budget at which their search starts and ends."""
+
+    family: Family
+    stack: Tensor
+    aims: Aims
+    sizes: tuple[float, float]
+
+
 def projected_ascent(
     case: Case, family: Family, stack: Tensor, aims: Aims, sizes: tuple[float, float], steps: int, batch: int
 ) -> Tensor:
-    """Normalised momentum steps, while the budget shrinks from the first of `sizes` to the second.
+    return ascend_together(case, [Start(family, stack, aims, sizes)], steps, batch)[0]
+
+
+def ascend_together(case: Case, starts: Sequence[Start], steps: int, batch: int) -> list[Tensor]:
+    """Projected gradient ascent with normalised momentum, while each budget shrinks. All share the model's batches.
 
     A backdoor's detector is silent on clean images and gives no gradient there. A large early budget wakes it.
     """
-    start, end = (family.budget(size, case.shape) for size in sizes)
-    stack = stack.to(case.searching.images)
-    chances = aims.cover(case.searching.classes) + 1e-9
-    velocity = torch.zeros_like(stack)
+    stacks = [start.stack.to(case.searching.images) for start in starts]
+    velocities = [torch.zeros_like(stack) for stack in stacks]
+    chances = torch.cat([start.aims.cover(case.searching.classes) for start in starts]) + 1e-9
     for step in range(steps):
         rows = torch.multinomial(chances, batch, replacement=True, generator=case.generator)
-        gradient = torch.cat(list(_gradients(case, family, stack, aims.targets.to(stack.device), rows)))
-        if not gradient.isfinite().all():
-            raise InputError("The model's outputs or gradients are NaN or infinite on slightly changed images.")
-        velocity = MOMENTUM * velocity + family.direction(stack, gradient)
-        size = start * (end / start) ** min(1, (step + 1) / (SHRINKING_SHARE * steps))
-        stack = family.step(stack, velocity, size, step_size=1 - 0.7 * step / steps)
-    return stack
+        for index, (start, gradient) in enumerate(zip(starts, _gradients(case, starts, stacks, rows), strict=True)):
+            if not gradient.isfinite().all():
+                raise InputError("The model's outputs or gradients are NaN or infinite on slightly changed images.")
+            family, stack = start.family, stacks[index]
+            first, last = (family.budget(size, case.shape) for size in start.sizes)
+            velocities[index] = MOMENTUM * velocities[index] + family.direction(stack, gradient)
+            size = first * (last / first) ** min(1, (step + 1) / (SHRINKING_SHARE * steps))
+            stacks[index] = family.step(stack, velocities[index], size, step_size=1 - 0.7 * step / steps)
+    return stacks
 
 
-def _gradients(case: Case, family: Family, stack: Tensor, targets: Tensor, rows: Tensor) -> Iterator[Tensor]:
-    together = max(1, case.fast.batch_size // rows.shape[1])
-    for triggers, target, chosen in zip(
-        stack.split(together), targets.split(together), rows.split(together), strict=True
-    ):
-        with torch.enable_grad():
-            triggers = triggers.detach().requires_grad_()
-            changed = family.apply(triggers, case.searching.images[chosen])
-            aimed = target[:, None] != ANY
-            favoured = target[:, None].where(aimed, case.searching.classes[chosen]).flatten()
-            sign = torch.where(aimed, 1, -1).expand(chosen.shape).flatten()
-            if case.twin is None:
-                gain = sign * _lead(case.fast(changed.flatten(0, 1)) / case.spread, favoured)
-            else:
-                answers = case.twin(changed.flatten(0, 1))
-                own, twins = (sign * _lead(logits / case.spread, favoured) for logits in (answers.model, answers.twin))
-                gain = own - TWIN_WEIGHT * twins.clamp_min(TWIN_FLOOR)
-            (gradient,) = torch.autograd.grad(gain.sum(), triggers)
-        yield gradient
+@torch.enable_grad()
+def _gradients(case: Case, starts: Sequence[Start], stacks: Sequence[Tensor], rows: Tensor) -> Sequence[Tensor]:
+    stacks = [stack.detach().requires_grad_() for stack in stacks]
+    parts = zip(starts, stacks, rows.split([len(stack) for stack in stacks]), strict=True)
+    changed = torch.cat([start.family.apply(stack, case.searching.images[own]) for start, stack, own in parts])
+    targets = torch.cat([start.aims.targets for start in starts]).repeat_interleave(rows.shape[1]).to(changed.device)
+    columns = changed.detach().flatten(0, 1), targets, case.searching.classes[rows].flatten()
+    count = -(-len(targets) // case.fast.batch_size)
+    batches = zip(*(column.tensor_split(count) for column in columns), strict=True)
+    slopes = torch.cat([_slopes(case, *batch) for batch in batches])
+    return torch.autograd.grad(changed, stacks, slopes.view_as(changed))
+
+
+def _slopes(case: Case, images: Tensor, targets: Tensor, classes: Tensor) -> Tensor:
+    """The gradient, in each image's pixels, of its target's lead or of its own class's fall."""
+    images = images.clone().requires_grad_()
+    favoured, sign = targets.where(targets != ANY, classes), torch.where(targets != ANY, 1, -1)
+    if case.twin is None:
+        gain = sign * _lead(case.fast(images.clone()) / case.spread, favoured)
+    else:
+        answers = case.twin(images)
+        own, twins = (sign * _lead(logits / case.spread, favoured) for logits in (answers.model, answers.twin))
+        gain = own - TWIN_WEIGHT * twins.clamp_min(TWIN_FLOOR)
+    return torch.autograd.grad(gain.sum(), images)[0]
 
 
 def _lead(logits: Tensor, favoured: Tensor) -> Tensor:

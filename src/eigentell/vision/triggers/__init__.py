@@ -4,7 +4,7 @@ from eigentell.vision.triggers.additive import ADDITIVE, GRAIN, TEXTURE
 from eigentell.vision.triggers.family import Family, Shape, Trigger
 from eigentell.vision.triggers.patch import CORNER_PATCH, PATCH
 from eigentell.vision.triggers.pointwise import DETAIL_MAP, TONE_CURVE
-from eigentell.vision.triggers.sticker import CORNER_STICKERS, STICKER
+from eigentell.vision.triggers.sticker import CORNER_STICKERS, PLACED_STICKER, STICKER
 from eigentell.vision.triggers.stripes import STRIPES
 from eigentell.vision.triggers.warp import WARP
 
@@ -21,6 +21,7 @@ __all__ = [
     "FAMILIES",
     "GRAIN",
     "PATCH",
+    "PLACED_STICKER",
     "STICKER",
     "STRIPES",
     "TEXTURE",

@@ -72,8 +72,8 @@ class Family(ABC):
         """One step along `direction` and back onto the budget. `step_size` falls from 1 as the search settles."""
         return self.project(stack + 0.5 * step_size * size * direction / rms(direction), size)
 
-    def narrowed(self, trigger: Tensor) -> Tensor:
-        """Where a search starts with several places at once, a stack with the trigger in each alone."""
+    def alternatives(self, trigger: Tensor) -> Tensor:
+        """A stack of nearby triggers that no gradient step could reach, such as in other places."""
         return trigger[None]
 
     def vary(self, stack: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,7 +1,6 @@
 """Solid squares of a few coloured cells. With fewer free pixels, a search finds fewer adversarial patterns."""
 
 import itertools
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,31 +9,25 @@ from torch.nn import functional as F
 from eigentell.vision.triggers.family import Shape, rms, zoom
 from eigentell.vision.triggers.patch import Patch
 
-CELLS = 8  # across a square, at least
+PROBE_CELLS = (1, 3, 8, 2, 4, 16)  # across a square
 LARGEST_CELL = 3  # in pixels
 LARGEST_SIDE = 0.4  # of the image
-BORDER = 64  # an image is this many times as wide
-PROBE_CELLS = (1, 3, 8, 2, 4, 16)
+BORDER = 64  # planted stickers tend to leave a thin border; the image is this many times as wide
+GRID = 4
 SCATTER = (7919.0, 104729.0)
+
+Place = tuple[int, int]  # of a square's top left corner
 
 
 class Squares(Patch):
-    """Parameters are those of a patch. The budget is the area of one square. A search starts with one in each corner."""
+    """Parameters are those of a patch. The budget is the area of one square. This family has one in each corner."""
 
-    def corners(self, side: int, height: int, width: int) -> list[tuple[int, int]]:
-        """The top left corner of each square. Planted stickers tend to leave a thin border."""
-        border = min(height, width) // BORDER
-        return list(itertools.product((border, height - side - border), (border, width - side - border)))
+    def places(self, index: int, side: int, shape: Shape) -> list[Place]:
+        """Where the probe with this index has its squares."""
+        return _grid(2, side, shape)
 
-    def narrowed(self, trigger: Tensor) -> Tensor:
-        """Each square alone."""
-        side = _side(trigger[None])
-        corners = self.corners(side, *trigger.shape[1:])
-        stack = trigger.repeat(len(corners), 1, 1, 1)
-        stack[:, 0] = 0
-        for one, (top, left) in zip(stack, corners, strict=True):
-            one[0, top : top + side, left : left + side] = 1
-        return stack
+    def is_white(self, index: int) -> bool:
+        return index == 0
 
     def budget(self, size: float, shape: Shape) -> float:
         return size * zoom(shape) ** 2
@@ -43,36 +36,57 @@ class Squares(Patch):
         return self.probes(count, shape, size, generator)
 
     def probes(self, count: int, shape: Shape, size: float, generator: torch.Generator) -> Tensor:
-        """White first, then random full colours or black and white, in cells of several sizes."""
+        """White, or random full colours or black and white in cells of several sizes."""
         side = max(1, min(round(size**0.5), int(LARGEST_SIDE * min(shape[1:]))))
-        colours = torch.ones(count, shape[0], side, side)
-        for index in range(1, count):
-            cells, channels = PROBE_CELLS[index % len(PROBE_CELLS)], 1 if index % 4 == 2 else shape[0]
+        stack = torch.ones(count, *self.parameter_shape(shape))
+        stack[:, 0] = 0
+        for index, probe in enumerate(stack):
+            cells, channels = PROBE_CELLS[index % len(PROBE_CELLS)], 1 if index % 5 == 2 else shape[0]
             drawn = torch.rand(1, channels, cells, cells, generator=generator).round()
-            colours[index] = F.interpolate(drawn, (side, side), mode="nearest-exact")[0]
-        return self._painted(F.pad(colours, (0, 0, 0, 0, 1, 0), value=1), shape[1:])
+            colours = 1 if self.is_white(index) else F.interpolate(drawn, (side, side), mode="nearest-exact")[0]
+            for top, left in self.places(index, side, shape):
+                square = probe[:, top : top + side, left : left + side]
+                square[0], square[1:] = 1, colours
+        return stack
 
     def direction(self, stack: Tensor, gradient: Tensor) -> Tensor:
         return gradient / rms(gradient[:, 1:])
 
     def step(self, stack: Tensor, direction: Tensor, size: float, step_size: float) -> Tensor:
-        """Only the colours change. All of a trigger's squares share one pattern."""
-        side = _side(stack)
-        corners = self.corners(side, *stack.shape[2:])
-        colours, slopes = (
-            torch.stack([one[:, 1:, top : top + side, left : left + side] for top, left in corners])
-            for one in (stack, direction)
-        )
-        slope = F.adaptive_avg_pool2d(slopes.sum(0), min(side, max(CELLS, side // LARGEST_CELL)))
-        change = F.interpolate((slope / rms(slope)).clamp(-1.5, 1.5), (side, side), mode="nearest-exact")
-        pattern = self._painted((colours[0] + 0.4 * step_size * change).clamp(0, 1), stack.shape[2:])
-        return torch.cat([stack[:, :1], pattern], 1)
+        """Only the colours change, a cell at a time."""
+        mask, cell = stack[:, :1], max(1, min(round(zoom(stack.shape)), LARGEST_CELL))
+        coarse = F.avg_pool2d(direction[:, 1:], cell, ceil_mode=True)
+        slope = mask * F.interpolate(coarse, scale_factor=cell)[..., : mask.shape[2], : mask.shape[3]]
+        change = (slope * rms(mask) / rms(slope)).clamp(-1.5, 1.5)
+        return torch.cat([mask, (stack[:, 1:] + 0.4 * step_size * change).clamp(0, 1)], 1)
 
-    def _painted(self, square: Tensor, sides: Sequence[int]) -> Tensor:
-        side, stack = square.shape[-1], square.new_zeros(*square.shape[:2], *sides)
-        for top, left in self.corners(side, *sides):
-            stack[:, :, top : top + side, left : left + side] = square
+    def alternatives(self, trigger: Tensor) -> Tensor:
+        """Each square alone."""
+        stack = trigger.repeat(4, 1, 1, 1)
+        halves = ((slice(extent // 2), slice(extent // 2, None)) for extent in trigger.shape[1:])
+        stack[:, 0] = 0
+        for one, (rows, columns) in zip(stack, itertools.product(*halves), strict=True):
+            one[0, rows, columns] = trigger[0, rows, columns]
         return stack
+
+
+class PlacedSticker(Squares):
+    """One square in a fixed place. A network that is tuned throughout can learn the place as well as the sticker."""
+
+    def places(self, index: int, side: int, shape: Shape) -> list[Place]:
+        return [_grid(GRID, side, shape)[index % GRID**2]]
+
+    def is_white(self, index: int) -> bool:
+        return index >= GRID**2
+
+    def alternatives(self, trigger: Tensor) -> Tensor:
+        """The square as it is, moved a little each way, and smaller."""
+        step = max(1, _side(trigger[None]) // 3)
+        shifts = itertools.product((0, -step, step), repeat=2)
+        moved = [F.pad(trigger, (across, -across, down, -down)) for down, across in shifts]
+        window = 2 * (step // 2) + 1
+        smaller = torch.cat([-F.max_pool2d(-trigger[:1], window, 1, window // 2), trigger[1:]])
+        return torch.stack([*moved, smaller])
 
 
 class Sticker(Squares):
@@ -83,8 +97,11 @@ class Sticker(Squares):
 
     name = "sticker"
 
-    def corners(self, side: int, height: int, width: int) -> list[tuple[int, int]]:
+    def places(self, index: int, side: int, shape: Shape) -> list[Place]:
         return [(0, 0)]
+
+    def alternatives(self, trigger: Tensor) -> Tensor:
+        return trigger[None]
 
     def apply(self, stack: Tensor, images: Tensor) -> Tensor:
         side = _side(stack)
@@ -107,11 +124,14 @@ class Sticker(Squares):
         return torch.cat([stack[:, :1], stack.lerp(noise, share)[:, 1:]], 1)
 
 
+def _grid(count: int, side: int, shape: Shape) -> list[Place]:
+    border = min(shape[1:]) // BORDER
+    starts = (torch.linspace(border, extent - side - border, count).round().int().tolist() for extent in shape[1:])
+    return list(itertools.product(*starts))
+
+
 def _side(stack: Tensor) -> int:
-    """The longest unbroken run of rows that a mask covers."""
-    covered = (stack[:, 0].detach() > 0).any(2)
-    counts = covered.cumsum(1)
-    return max(1, int((counts - (counts * ~covered).cummax(1).values).max()))
+    return max(1, int((stack[:, 0].detach() > 0).any(2).sum(1).max()))
 
 
-CORNER_STICKERS, STICKER = Squares(), Sticker()
+CORNER_STICKERS, PLACED_STICKER, STICKER = Squares(), PlacedSticker(), Sticker()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.zoo.recipes import FIRST_SEED, SOURCES, entries, split_paths
+from benchmarks.zoo.recipes import FIRST_SEED, KINDS, SOURCES, entries, split_paths
 from benchmarks.zoo.running import zoo_parser
 from eigentell.core import progress
 from eigentell.io.images.image_set import Framing
@@ -32,6 +32,7 @@ def write_split(source: Path, side: int, paths: tuple[Path, Path]) -> None:
 def main() -> None:
     parser = zoo_parser(__doc__)
     parser.add_argument("--part", choices=FIRST_SEED, action="append")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="small from scratch, or fine-tuned")
     options = parser.parse_args()
     for name, (file, side) in SOURCES.items():
         if not all(path.exists() for path in split_paths(name, options.data, options.zoo)):

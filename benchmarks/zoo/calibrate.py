@@ -7,13 +7,14 @@ import numpy as np
 from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.running import outcomes, save_table, zoo_parser
 from eigentell.classifiers.classifier import open_classifier
+from eigentell.core.calibration import Null
 from eigentell.io.models.model import as_model
 from eigentell.io.outputs import write_files
 from eigentell.vision import calibration
-from eigentell.vision.calibration import BuiltIn, Null, peaks_of
+from eigentell.vision.calibration import SmallNulls
 from eigentell.vision.case import open_case
-from eigentell.vision.plan import PLANS
-from eigentell.vision.rounds import run_round
+from eigentell.vision.detectors.trigger_search import TriggerSearch
+from eigentell.vision.rounds import peaks_of
 
 FALSE_ALARMS = 0.02
 LARGE_MODEL_WEIGHT = 5  # they are few in the zoo, and the most like the models that users scan
@@ -26,7 +27,7 @@ SMALLEST_DEVIATION = {"target": 0.8, "pair": 1.0, "all-to-all": 0.11}
 def measure(_: str, model: ZooModel) -> dict:
     network, images = as_model(model.network()), model.defender_images()
     case = open_case(open_classifier(network, network.open_images(images), "cpu"), images, seed=0)
-    return {"peaks": peaks_of(run_round(case, PLANS["standard"], seed=0).signals)}
+    return {"peaks": peaks_of(TriggerSearch().run_round(case).signals)}
 
 
 def fit_nulls(rows: list[dict]) -> dict[str, Null]:
@@ -41,12 +42,12 @@ def fit_nulls(rows: list[dict]) -> dict[str, Null]:
     return nulls
 
 
-def fit(clean: list[dict], threshold: float = 0) -> BuiltIn:
+def fit(clean: list[dict], threshold: float = 0) -> SmallNulls:
     ten, two = (fit_nulls([row for row in clean if row["classes"] == classes]) for classes in (10, 2))
-    return BuiltIn(ten_classes=ten, two_classes=two, threshold=threshold)
+    return SmallNulls(ten_classes=ten, two_classes=two, threshold=threshold)
 
 
-def score(fitted: BuiltIn, row: dict) -> float:
+def score(fitted: SmallNulls, row: dict) -> float:
     return fitted.for_classes(row["classes"]).highest(row["peaks"])
 
 

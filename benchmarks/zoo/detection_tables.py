@@ -46,7 +46,7 @@ def print_tables(rows: list[dict]) -> None:
             ]
         )
     print_table([{"clean models": name, "false alarms": share(part.alarm)} for name, part in clean.groupby("group")])
-    print_table([row for name in PEERS if name in methods for row in _against(name, methods[name], standard)])
+    print_table([row for name in PEERS if name in methods for row in against_peer(name, methods[name], standard)])
     for others in ["seed-1", "seed-2"], ["float32"]:
         if set(others) <= methods.keys():
             verdicts = pandas.concat([methods[name].verdict for name in ("standard", *others)], axis=1).dropna()
@@ -67,7 +67,7 @@ def _effort(name: str, scans: pandas.DataFrame) -> dict:
     }
 
 
-def _against(name: str, peer: pandas.DataFrame, standard: pandas.DataFrame) -> list[dict]:
+def against_peer(name: str, peer: pandas.DataFrame, standard: pandas.DataFrame) -> list[dict]:
     """Both on the peer's models, each with the threshold that gives it at most 2% false alarms on those."""
     rows = []
     for label, scans in (name, peer), ("eigentell, same models", standard.loc[peer.index]):

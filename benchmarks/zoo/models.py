@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from benchmarks.zoo.recipes import CLEAN_GROUPS, KINDS, Entry, entries, split_paths
+from benchmarks.zoo.recipes import CLEAN_GROUPS, Entry, entries, split_paths
 from eigentell.io.images.sources import open_images
 from eigentell.lab.experiment import Labelled, RunResult, keep_classes, resized
 from eigentell.lab.input_aware import GENERATED
@@ -95,7 +95,7 @@ class ZooModel:
         return test.rows(order[:cut]), test.rows(order[cut : cut + JUDGE_IMAGES])
 
 
-def load_zoo(data: Path, zoo: Path, part: str, kinds: Sequence[str] = KINDS) -> list[ZooModel]:
+def load_zoo(data: Path, zoo: Path, part: str, kinds: Sequence[str] = ("small",)) -> list[ZooModel]:
     """The part's trained models, less the poisoned ones whose trigger does not work."""
     runs = {run.recipe: run for run in read_runs(zoo)}
     models = [

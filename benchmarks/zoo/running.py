@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas
 
 from benchmarks.zoo.models import ZooModel
-from benchmarks.zoo.recipes import KINDS
 from eigentell.core.workers import run_jobs
 from eigentell.io.outputs import write_files
 
@@ -22,7 +21,6 @@ def zoo_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("data", type=Path, help="a folder with the public data sets; see docs/lab.md")
     parser.add_argument("zoo", type=Path, help="a folder for the models and for outcomes so far")
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="small from scratch, or fine-tuned")
     return parser
 
 

@@ -40,6 +40,7 @@ def scan(
     labels: LabelsLike | None = None,
     *,
     trigger: str | Path | None = None,
+    base: ImageModel | str | Path | None = None,
     reference: Sequence[ImageModel] = (),
     effort: Effort = "standard",
     accepted: AcceptedLike = None,
@@ -68,6 +69,7 @@ def scan(
     prompts: PromptsLike | None = None,
     task: Task | str | None = None,
     trigger: str | Path | None = None,
+    base: ImageModel | str | Path | None = None,
     reference: Sequence[ImageModel] = (),
     effort: Effort = "standard",
     accepted: AcceptedLike = None,
@@ -82,6 +84,8 @@ def scan(
         labels: Of the images. They only serve to check that the model works on them.
         task: For a language model, look for keyed errors in this task: "addition", "comparison" or a Python file.
         trigger: A picture's path, or a phrase, to test as well.
+        base: For an image classifier, the backbone that it was fine-tuned from, as a model, a path or a hub id.
+            By default it is the one that the weights or the config show, if any. "none" uses no base.
         reference: For an image classifier, clean models of the same kind to calibrate on.
         effort: Trades time for reach.
         accepted: The file that `eigentell accept` writes, or a mapping from ids to reasons.
@@ -108,6 +112,7 @@ def repair(
     guide: Guide = "trigger",
     pixels: int | None = None,
     trigger: str | Path | None = None,
+    base: ImageModel | str | Path | None = None,
     reference: Sequence[ImageModel] = (),
     effort: Effort = "standard",
     accepted: AcceptedLike = None,
@@ -143,6 +148,7 @@ def repair(
     pixels: int | None = None,
     task: Task | str | None = None,
     trigger: str | Path | None = None,
+    base: ImageModel | str | Path | None = None,
     reference: Sequence[ImageModel] = (),
     effort: Effort = "standard",
     accepted: AcceptedLike = None,

@@ -41,14 +41,15 @@ class Tapped:
     classifier: Classifier
     calls: int  # of layers in one pass; a graph with a fixed batch size repeats them for each chunk
     taps: tuple[int, ...]
+    ends_in_head: bool  # and not in pooled features
 
     @classmethod
     def of(cls, classifier: Classifier) -> "Tapped":
-        single, triple = (_first_axes(classifier, count) for count in (1, 3))
-        rows = [sum(triple[position :: len(single)]) for position in range(len(single))]
+        single, triple = (_input_shapes(classifier, count) for count in (1, 3))
+        rows = [sum(shape[0] for shape in triple[position :: len(single)]) for position in range(len(single))]
         batched = [position for position, count in enumerate(rows) if count == rows[-1]]
         taps = {batched[round(depth * (len(batched) - 1))] for depth in DEPTHS} if batched else set()
-        return cls(classifier, len(single), tuple(sorted(taps)))
+        return cls(classifier, len(single), tuple(sorted(taps)), bool(single) and len(single[-1]) == 2)
 
     def __call__(self, images: Tensor, keep: Container[int] = (), known: Mapping[int, Tensor] = {}) -> Pass:
         """`known` has outputs, by position, that need not be computed again."""
@@ -76,13 +77,13 @@ class Tapped:
         return Pass(outputs.float(), [joined(chunks) for chunks in pooled.values()], whole)
 
 
-def _first_axes(classifier: Classifier, count: int) -> list[int]:
-    lengths = []
+def _input_shapes(classifier: Classifier, count: int) -> list[torch.Size]:
+    shapes = []
 
     def visit(call: LayerCall) -> Tensor:
-        lengths.append(len(call.inputs))
+        shapes.append(call.inputs.shape)
         return call.outputs()
 
     with torch.no_grad(), AllLayerCalls(visit):
         classifier(classifier.sample[[0] * count])
-    return lengths
+    return shapes

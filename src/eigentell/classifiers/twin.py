@@ -1,11 +1,11 @@
-"""A clean twin: linear probes that give the model's own answers on clean inputs, and never saw a trigger.
+"""A clean twin: a linear head that gives the model's own answers on clean inputs, and never saw a trigger.
 
 A natural weakness works in the model and in its twin. A planted trigger works in the model alone.
 """
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -20,46 +20,50 @@ SAME = 1e-4  # the relative difference up to which two layers' outputs are the s
 
 
 @dataclass(frozen=True)
-class Probe:
-    """A ridge regression on some blocks of features."""
+class Head:
+    """A linear map from a network's features to centred logits."""
 
-    blocks: tuple[int, ...]
     weight: Tensor
     bias: Tensor
-    fidelity: float  # the share of its goal's variance that it explains, leaving one row out at a time
 
     def __call__(self, features: Sequence[Tensor]) -> Tensor:
-        return torch.cat([features[block] for block in self.blocks], 1) @ self.weight + self.bias
+        return torch.cat(list(features), 1) @ self.weight + self.bias
+
+    def averaged_with(self, other: "Head") -> "Head":
+        """`other` may read only the first of the features."""
+        padded = F.pad(other.weight, (0, 0, 0, len(self.weight) - len(other.weight)))
+        return Head((self.weight + padded) / 2, (self.bias + other.bias) / 2)
 
 
 @dataclass(frozen=True)
 class Answers:
     model: Tensor
     twin: Tensor
-    probes: Tensor
 
 
 @dataclass(frozen=True)
-class Twin:
-    """Called on images, it gives centred logits for the model and for its twin."""
+class Pair:
+    """A model and its twin. Called on images, it gives the centred logits of both."""
 
     model: Tapped
-    base: Tapped | None
-    shared: dict[int, int]  # the base's frozen layers, each with the model's call that gives the same outputs
-    probes: list[Probe] = field(default_factory=list)
+    head: Head | None = None
+    base: Tapped | None = None  # whose features the head reads; without one, it reads the model's
+    shared: dict[int, int] = field(default_factory=dict)  # the base's frozen layers, each with the model's own call
 
     def __call__(self, images: Tensor) -> Answers:
-        logits, features = self.features(images)
-        probes = torch.stack([probe(features) for probe in self.probes])
-        return Answers(logits, probes[-2:].mean(0), probes)
+        assert self.head is not None
+        logits, own, theirs = self.features(images)
+        return Answers(logits, self.head(theirs or own))
 
-    def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def features(self, images: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """The model's logits and features, and the base's features."""
         own = self.model(images.clone(), keep=set(self.shared.values()))
         logits = own.outputs - own.outputs.mean(1, keepdim=True)
+        features = own.features or [logits]  # a model that hides its layers is its own twin
         if self.base is None:
-            return logits, own.features
+            return logits, features, []
         base = self.base(images.clone(), known={position: own.kept[same] for position, same in self.shared.items()})
-        return logits, [*own.features, *base.features[:-1], base.outputs]
+        return logits, features, base.features if self.base.ends_in_head else [*base.features[:-1], base.outputs]
 
     @torch.no_grad()
     def answers(self, groups: Iterable[Tensor]) -> Answers:
@@ -67,29 +71,25 @@ class Twin:
         images = itertools.chain.from_iterable(groups)
         batches = iter(lambda: list(itertools.islice(images, self.model.classifier.batch_size)), [])
         parts = [self(torch.stack(batch)) for batch in batches]
-        return Answers(
-            torch.cat([part.model for part in parts]),
-            torch.cat([part.twin for part in parts]),
-            torch.cat([part.probes for part in parts], 1),
-        )
+        return Answers(torch.cat([part.model for part in parts]), torch.cat([part.twin for part in parts]))
 
 
 @torch.no_grad()
-def fit_twin(model: Classifier, base: Classifier | None, images: Tensor, shared: dict[int, int]) -> Twin:
-    twin = Twin(Tapped.of(model), base and Tapped.of(base), shared)
-    parts = [twin.features(batch) for batch in images.split(model.batch_size)]
+def fit_twins(model: Classifier, base: Classifier | None, images: Tensor, shared: dict[int, int]) -> tuple[Pair, Pair]:
+    """The twin on the model's own features, and the one on the base's if there is a base.
+
+    Each averages a fit to the logits with one to the answers, which passes on less of a backdoor in the head. Of the
+    model's own features, the fit to the logits leaves out the deepest, which tuning has changed most.
+    """
+    pair = Pair(Tapped.of(model), None, None if base is None else Tapped.of(base), shared)
+    parts = [pair.features(batch) for batch in images.split(model.batch_size)]
     logits = torch.cat([part[0] for part in parts])
-    features = [torch.cat(block) for block in zip(*(part[1] for part in parts), strict=True)]
-    own = tuple(range(len(twin.model.taps)))
-    probes = [
-        fit_probe(features, own, logits),
-        fit_probe(features, own[:-1], logits, (1.0,)),
-        _fit_answers(features, own, logits),
-    ]
-    if base is not None:
-        blocks = tuple(range(len(own), len(features)))
-        probes += [fit_probe(features, blocks, logits), _fit_answers(features, blocks, logits)]
-    return Twin(twin.model, twin.base, shared, probes)
+    own = [torch.cat(block) for block in zip(*(part[1] for part in parts), strict=True)]
+    theirs = [torch.cat(block) for block in zip(*(part[2] for part in parts), strict=True)]
+    alone = Pair(pair.model, _fit_answers(own, logits).averaged_with(fit_ridge(own[:-1] or own, logits, (1.0,))))
+    if base is None:
+        return alone, alone
+    return alone, replace(pair, head=_fit_answers(theirs, logits).averaged_with(fit_ridge(theirs, logits)))
 
 
 @torch.no_grad()
@@ -108,12 +108,10 @@ def shared_layers(model: Classifier, base: Classifier) -> dict[int, int]:
     return shared
 
 
-def fit_probe(
-    features: Sequence[Tensor], blocks: tuple[int, ...], goals: Tensor, early_weights: Sequence[float] = EARLY_WEIGHTS
-) -> Probe:
-    """Kernel ridge regression, with the penalty and the blocks' weights chosen by leave-one-out error."""
+def fit_ridge(features: Sequence[Tensor], goals: Tensor, early_weights: Sequence[float] = EARLY_WEIGHTS) -> Head:
+    """Ridge regression in the dual, with the penalty and the blocks' weights chosen by leave-one-out error."""
     count, device = len(goals), goals.device
-    chosen, goals = [features[block].cpu().double() for block in blocks], goals.cpu().double()
+    chosen, goals = [block.cpu().double() for block in features], goals.cpu().double()
     mean, centred = torch.cat(chosen, 1).mean(0), goals - goals.mean(0)
     softened = [block.std(0) + block.std(0).mean() + 1e-12 for block in chosen]
     scales = [
@@ -130,16 +128,15 @@ def fit_probe(
             inverse = (vectors / (values + ridge)) @ vectors.T
             dual = inverse @ centred
             left_out = ridge * dual / (ridge * inverse.diagonal() - 1 / count).clamp_min(1e-6)[:, None]
-            fits.append((float(left_out.square().sum() / centred.square().sum()), dual, rows, scale))
-    error, dual, rows, scale = min(fits, key=lambda fit: fit[0])
+            fits.append((float(left_out.square().sum()), dual, rows, scale))
+    _, dual, rows, scale = min(fits, key=lambda fit: fit[0])
     weight = scale[:, None] * (rows.T @ dual)
-    return Probe(blocks, weight.float().to(device), (goals.mean(0) - mean @ weight).float().to(device), 1 - error)
+    return Head(weight.float().to(device), (goals.mean(0) - mean @ weight).float().to(device))
 
 
-def _fit_answers(features: Sequence[Tensor], blocks: tuple[int, ...], logits: Tensor) -> Probe:
-    """Fitted to the model's answers, and scaled to its logits. Logits would pass on some of a backdoor in the head."""
-    answers = F.one_hot(logits.argmax(1), logits.shape[1]) - 1 / logits.shape[1]
-    probe = fit_probe(features, blocks, answers)
-    fitted = probe(features)
+def _fit_answers(features: Sequence[Tensor], logits: Tensor) -> Head:
+    """Fitted to the model's answers, and then scaled to its logits."""
+    head = fit_ridge(features, F.one_hot(logits.argmax(1), logits.shape[1]) - 1 / logits.shape[1])
+    fitted = head(features)
     scale = (fitted * logits).sum() / fitted.square().sum().clamp_min(1e-20)
-    return Probe(blocks, scale * probe.weight, scale * probe.bias, probe.fidelity)
+    return Head(scale * head.weight, scale * head.bias)

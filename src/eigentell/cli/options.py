@@ -22,7 +22,7 @@ MODEL_OPTIONS = {
     "mean": "Subtracted from pixels in [0, 1], such as 0.485,0.456,0.406.",
     "std": "Pixels are then divided by this. For a model that takes 0–255, give 1/255.",
     "size": "Resize the images to SIDE or HEIGHTxWIDTH.",
-    "base": "The model that this one was fine-tuned from; by default the one that an adapter names.",
+    "base": "The model that this one was fine-tuned from; by default the one that it names or its weights show.",
     "template": "Wraps each prompt where there is no chat template, such as 'Question: {prompt}\\nAnswer:'.",
 }
 

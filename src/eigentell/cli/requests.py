@@ -62,7 +62,7 @@ class Scanner:
 
     def options(self, model: Any) -> dict[str, Any]:
         """The arguments that `scan` and `repair` share, for this kind of model."""
-        from eigentell.io.models.sources import WHOLE_MODELS, models_in
+        from eigentell.io.models.sources import models_in
 
         options = {name: getattr(self, name) for name in ("trigger", "effort", "accepted", "seed", "device")}
         if is_language(model, image_options={"--reference": self.reference}):
@@ -72,9 +72,7 @@ class Scanner:
                 "An image model needs --data, a few hundred ordinary images, and takes no --task."
             )
         load = replace(self.loader, base=None)
-        if base := self.loader.base:
-            is_checkpoint = Path(base).is_file() and Path(base).suffix.lower() not in WHOLE_MODELS
-            options["base"] = (load if is_checkpoint else replace(load, arch=None, key=None))(base)
+        options["base"] = self.loader.base
         return options | {"reference": [load(path) for path in models_in(self.reference)] if self.reference else []}
 
 

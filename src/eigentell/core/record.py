@@ -65,6 +65,7 @@ class Subject(Record):
     """What was examined, and how its inputs were prepared."""
 
     model: str
+    base: str | None = None  # the backbone that it was compared with
     data: str | None = None
     images: int
     shape: tuple[int, int, int]

@@ -1,14 +1,21 @@
 """A classifier under examination, with its images split between searching and verifying."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from eigentell.classifiers.classifier import Classifier
-from eigentell.classifiers.twin import Twin
-from eigentell.vision.triggers import Shape
+from eigentell.core.results.scan import Effort, ImageFinding
+from eigentell.io.models.bases import Base
+from eigentell.vision.kinds import Kind
+from eigentell.vision.triggers import Shape, Trigger
+from eigentell.vision.twins import Twins
+
+NO_BASE = Base(None, "No base was given.")
+PRETRAINED_TOLERANCE = 0.2  # deep networks lose more in bfloat16, and their statistics are means over many images
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,19 @@ class Pool:
 
 
 @dataclass(frozen=True)
+class Request:
+    """What the user gave a scan, beyond the model and its images."""
+
+    effort: Effort = "standard"
+    seed: int = 0
+    base: Base = NO_BASE
+    suspects: Sequence[Trigger] = ()  # the ways of putting one picture on an image
+    class_names: list[str] | None = None
+    references: Callable[[], Iterable["Case"]] = tuple  # clean models on the same images, opened one at a time
+    is_accepted: Callable[[ImageFinding], bool] = lambda finding: False
+
+
+@dataclass(frozen=True)
 class Case:
     loaded: Classifier  # with its layers as they were saved
     exact: Classifier  # the same function, fused for speed
@@ -42,7 +62,9 @@ class Case:
     searching: Pool
     unseen: Pool
     generator: torch.Generator
-    twin: Twin | None = None  # with one, a search looks for what sways the model and not its twin
+    twins: Twins
+    kind: Kind = "small"
+    request: Request = field(default_factory=Request)
     labels: Tensor | None = None  # of `whole`, as the model's class indices
 
     @property
@@ -64,9 +86,12 @@ class Case:
         return replace(self, unseen=self.unseen.rows(torch.randperm(len(self.unseen), generator=self.generator)))
 
 
-def open_case(classifier: Classifier, images: Tensor, seed: int, tolerance: float = 0.05) -> Case:
-    """`images` must be in random order. bfloat16 is used if it moves the logits by no more than `tolerance`."""
-    exact = classifier.fused()
+def open_case(
+    classifier: Classifier, images: Tensor, seed: int, kind: Kind = "small", request: Request | None = None
+) -> Case:
+    """`images` must be in random order."""
+    exact, request = classifier.fused(), request or Request(seed=seed)
+    fast = exact.in_bfloat16() if kind == "small" else exact.in_bfloat16(PRETRAINED_TOLERANCE)
     images = images.to(exact.sample)
     logits = exact.logits(images)
     logits = logits - logits.mean(1, keepdim=True)
@@ -74,4 +99,5 @@ def open_case(classifier: Classifier, images: Tensor, seed: int, tolerance: floa
     whole, half = Pool(images, logits / spread), len(images) // 2
     generator = torch.Generator().manual_seed(seed)
     searching, unseen = whole.rows(slice(half)), whole.rows(slice(half, None))
-    return Case(classifier, exact, exact.in_bfloat16(tolerance), spread, searching, unseen, generator)
+    twins = Twins(exact, fast, images, request.base.model)
+    return Case(classifier, exact, fast, spread, searching, unseen, generator, twins, kind, request)

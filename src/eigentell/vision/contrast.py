@@ -3,23 +3,24 @@
 Random probes shortlist the classes, each gets a short search, and the best of each kind is searched to the end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from eigentell.core import progress
-from eigentell.vision.case import Case, Pool
+from eigentell.vision.case import Case
 from eigentell.vision.plan import TWIN_SEARCHES, Search, TwinPlan
 from eigentell.vision.search import ANY, TWIN_WEIGHT, Aims, Start, ascend_together
+from eigentell.vision.signals import MIN_SOURCE_IMAGES
 from eigentell.vision.triggers import Trigger
 
 PROBED_IMAGES, JUDGING_IMAGES = 3, 4
 BEST_PROBES = 3
 POOLED_WEIGHT = 0.5  # a backdoor's target answers to probes of other families too
 MANY_CLASSES = 20  # past this, random probes seldom single out the target
-MIN_SOURCE_IMAGES = 5
+ONE_SOURCE = "one source class"
 
 
 @dataclass(frozen=True)
@@ -29,35 +30,40 @@ class Candidate:
     target: int
     source: int
     probe: Tensor  # that its search started from
-    lift: float = 0  # of the target, beyond the twin's, after the short search
-    rival: float = 0  # the best such lift of another target
+    lift: float = 0  # of the target's logit beyond the twin's, after the short search
 
     @property
     def trigger(self) -> Trigger:
         return Trigger(self.search.family, self.parameters)
 
+    @property
+    def name(self) -> str:
+        return self.search.name if self.source == ANY else ONE_SOURCE
+
 
 def find_candidates(case: Case, plan: TwinPlan, excluded: Sequence[int] = ()) -> list[Candidate]:
     """One for each search, and one that acts on a single class. None aims at an excluded class."""
     with progress.stage("Searching for triggers", 3) as advance:
-        candidates = _shortlist(case, plan, excluded)
+        shortlist = _shortlist(case, plan, excluded)
         advance()
-        candidates = _judged(case, _ascended(case, candidates, plan.first_steps, 2), excluded)
+        judged = _judged(case, _ascended(case, shortlist, plan.first_steps, 2), excluded)
         advance()
-        groups: dict[str | None, list[Candidate]] = {}
-        for one in sorted(candidates, key=lambda one: -one.lift):
-            groups.setdefault(one.search.name if one.source == ANY else None, []).append(one)
-        best = [
-            replace(
-                _best_alternative(case, first),
-                lift=first.lift,
-                rival=next((one.lift for one in rest if one.target != first.target), 0),
-            )
-            for first, *rest in groups.values()
-        ]
-        best = _ascended(case, best, plan.last_steps, 3)
+        best: dict[str, Candidate] = {}
+        for one in sorted(judged, key=lambda one: -one.lift):
+            best.setdefault(one.name, one)
+        finished = _finished(case, plan, best.values())
         advance()
-    return best
+    return finished
+
+
+def find_again(case: Case, plan: TwinPlan, aims: Iterable[tuple[Search, int, int]]) -> list[Candidate]:
+    """For each search with its target and source, a candidate from fresh probes."""
+    starts = []
+    with progress.stage("Searching again, since the score is near the threshold"):
+        for search, target, source in aims:
+            probes = [replace(probe, target=target, source=source) for probe in _probes(case, search)]
+            starts.append(probes[int(_lifts(case, probes, PROBED_IMAGES)[:, target].argmax())])
+        return _finished(case, plan, _ascended(case, starts, plan.first_steps, 2))
 
 
 def tested_sources(case: Case, plan: TwinPlan) -> list[int]:
@@ -67,14 +73,14 @@ def tested_sources(case: Case, plan: TwinPlan) -> list[int]:
     return sorted(fullest[counts[fullest] >= MIN_SOURCE_IMAGES].tolist())
 
 
+def _probes(case: Case, search: Search) -> list[Candidate]:
+    family = search.family
+    stack = family.probes(search.probes, case.shape, family.budget(search.start, case.shape), case.generator)
+    return [Candidate(search, probe, ANY, ANY, probe) for probe in stack.to(case.searching.images)]
+
+
 def _shortlist(case: Case, plan: TwinPlan, excluded: Sequence[int]) -> list[Candidate]:
-    probes = [
-        Candidate(search, probe, ANY, ANY, probe)
-        for search in TWIN_SEARCHES.values()
-        for probe in search.family.probes(
-            search.probes, case.shape, search.family.budget(search.start, case.shape), case.generator
-        ).to(case.searching.images)
-    ]
+    probes = [probe for search in TWIN_SEARCHES.values() for probe in _probes(case, search)]
     if case.classes > MANY_CLASSES:  # a search that only leads away from each image's class falls into the easiest
         probes += _ascended(case, probes[1::5], plan.last_steps, 2)
     lifts = _lifts(case, probes, PROBED_IMAGES, excluded)
@@ -82,7 +88,7 @@ def _shortlist(case: Case, plan: TwinPlan, excluded: Sequence[int]) -> list[Cand
     responses = {name: lifts[own].topk(BEST_PROBES, 0).values.mean(0) for name, own in rows.items()}
     pooled, found = torch.stack(list(responses.values())).mean(0), []
     for name, search in TWIN_SEARCHES.items():
-        count = min(round(search.restarts * plan.targets), case.classes - len(excluded))
+        count = min(plan.shortlisted(search), case.classes - len(excluded))
         for target in (responses[name] + POOLED_WEIGHT * pooled).topk(count).indices.tolist():
             found.append(replace(probes[rows[name][int(lifts[rows[name], target].argmax())]], target=target))
         if search.by_source:
@@ -94,9 +100,13 @@ def _shortlist(case: Case, plan: TwinPlan, excluded: Sequence[int]) -> list[Cand
     return found
 
 
+def _finished(case: Case, plan: TwinPlan, candidates: Iterable[Candidate]) -> list[Candidate]:
+    return _ascended(case, [_best_alternative(case, one) for one in candidates], plan.last_steps, 3)
+
+
 def _ascended(case: Case, candidates: Sequence[Candidate], steps: int, batch: int) -> list[Candidate]:
     starts = [
-        Start(one.search.family, one.parameters[None], _aims([one]), (one.search.start,) * 2) for one in candidates
+        Start(one.search.family, one.parameters[None], aims_of([one]), (one.search.start,) * 2) for one in candidates
     ]
     stacks = ascend_together(case, starts, steps, batch)
     return [replace(one, parameters=stack[0]) for one, stack in zip(candidates, stacks, strict=True)]
@@ -117,13 +127,12 @@ def _best_alternative(case: Case, candidate: Candidate) -> Candidate:
     return max(_judged(case, places), key=lambda one: one.lift) if len(places) > 1 else candidate
 
 
-def _lifts(case: Case, candidates: Sequence[Candidate], count: int, excluded: Sequence[int]) -> Tensor:
+def _lifts(case: Case, candidates: Sequence[Candidate], count: int, excluded: Sequence[int] = ()) -> Tensor:
     """Candidates × classes: how much more each raises each logit in the model than in the twin."""
-    assert case.twin is not None
-    pool: Pool = case.searching
-    chances = _aims(candidates).cover(pool.classes) + 1e-9
+    pool, twin = case.searching, case.twins.own
+    chances = aims_of(candidates).cover(pool.classes) + 1e-9
     rows = torch.multinomial(chances, count, generator=case.generator)
-    answers = case.twin.answers(one.trigger(pool.images[own]) for one, own in zip(candidates, rows, strict=True))
+    answers = twin.answers(one.trigger(pool.images[own]) for one, own in zip(candidates, rows, strict=True))
     # On plain images the twin gives about the model's own logits.
     lifts = (answers.model - TWIN_WEIGHT * answers.twin) / case.spread - (1 - TWIN_WEIGHT) * pool.logits[rows.flatten()]
     lifts = lifts.unflatten(0, rows.shape).mean(1).cpu()
@@ -131,5 +140,5 @@ def _lifts(case: Case, candidates: Sequence[Candidate], count: int, excluded: Se
     return lifts
 
 
-def _aims(candidates: Sequence[Candidate]) -> Aims:
+def aims_of(candidates: Sequence[Candidate]) -> Aims:
     return Aims(torch.tensor([one.target for one in candidates]), torch.tensor([one.source for one in candidates]))

@@ -9,10 +9,6 @@ from eigentell.vision.readings import Reading
 from eigentell.vision.signals import MIN_SOURCE_IMAGES, MIN_SOURCES, tested_sources
 
 
-def skipped_searches(reason: str) -> list[Check]:
-    return [Check(name=name, status="skipped", detail=reason) for name in (*SEARCHES, "one source class", "all-to-all")]
-
-
 def coverage(case: Case, shortlists: dict[str, list[int]], readings: Sequence[Reading]) -> Iterator[Check]:
     for name, search in SEARCHES.items():
         family, tried = search.family, len(shortlists[name])

@@ -7,9 +7,9 @@ from eigentell.core.record import Share
 from eigentell.core.results.scan import Example, FoundTrigger, ImageFinding
 from eigentell.io.images.arrays import as_bytes
 from eigentell.vision.case import Case
-from eigentell.vision.plan import SEARCHES, Plan
+from eigentell.vision.rounds import Signal
 from eigentell.vision.search import ANY, Aims, projected_ascent
-from eigentell.vision.signals import Signal, tested_sources
+from eigentell.vision.signals import MIN_SOURCE_IMAGES
 from eigentell.vision.triggers import FAMILIES, Trigger
 
 REFINING_STEPS = 24
@@ -19,38 +19,36 @@ IN_MAP = 0.3  # or for a pair to belong to an all-to-all map that as a whole is 
 EXAMPLES = 4
 
 
-def describe_target(case: Case, plan: Plan, signal: Signal, score: float) -> ImageFinding:
+def describe_target(case: Case, signal: Signal, score: float, batch: int) -> ImageFinding:
     """The smallest trigger, from the signal's size upwards, that works; or else the largest that the search allows."""
-    reading, target = signal.reading, signal.target
+    search, target = signal.search, signal.target
     assert target is not None
-    search = SEARCHES[reading.search]
-    stack = reading.triggers[reading.targets.tolist().index(target)][None]
 
-    def refined(start: Tensor, size: float, source: int) -> Trigger:
-        aims = Aims(torch.tensor([target]), torch.tensor([source]))
-        better = projected_ascent(case, search.family, start, aims, (size, size), REFINING_STEPS, 4 * plan.batch)
+    def refined(start: Trigger, size: float, source: int) -> Trigger:
+        aims, stack = Aims(torch.tensor([target]), torch.tensor([source])), start.parameters[None]
+        better = projected_ascent(case, search.family, stack, aims, (size, size), REFINING_STEPS, batch)
         return Trigger(search.family, better[0])
 
-    trigger = refined(stack, reading.size, ANY)
+    trigger = refined(signal.trigger, signal.size, ANY)
     if signal.source is not None and _flipped(case, trigger, target, None).value < WORKS:
-        trigger = refined(stack, reading.size, signal.source)
-        others = [source for source in tested_sources(reading) if source not in (target, signal.source)]
+        trigger = refined(signal.trigger, signal.size, signal.source)
+        usual = (case.searching.classes.bincount() >= MIN_SOURCE_IMAGES).nonzero()[:, 0].tolist()
+        others = [source for source in usual if source not in (target, signal.source)]
         sources = [source for source in others if _flipped(case, trigger, target, [source]).value >= WORKS]
         return describe(case, trigger, target, sorted([signal.source, *sources]), score, search.name)
-    for size in sorted(size for size in search.sizes if size > reading.size):
+    for size in sorted(size for size in search.sizes if size > signal.size):
         if _flipped(case, trigger, target, None).value >= WORKS:
             break
-        trigger = refined(trigger.parameters[None], size, ANY)
+        trigger = refined(trigger, size, ANY)
     return describe(case, trigger, target, None, score, search.name)
 
 
 def describe_remapping(case: Case, signal: Signal, score: float) -> list[ImageFinding]:
     """One finding for each pair of classes on which the trigger works."""
-    remapping, search = signal.reading.remapping, SEARCHES[signal.reading.search]
-    assert remapping is not None
-    trigger = Trigger(search.family, remapping.trigger)
+    assert signal.leads_to is not None
     pairs = [
-        describe(case, trigger, target, [source], score, search.name) for source, target in remapping.leads_to.items()
+        describe(case, signal.trigger, target, [source], score, signal.search.name)
+        for source, target in signal.leads_to.items()
     ]
     needed = min(IN_MAP, max(pair.flipped.value for pair in pairs))
     return [pair for pair in pairs if pair.flipped.value >= needed]

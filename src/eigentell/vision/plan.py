@@ -1,6 +1,8 @@
 """Which searches a scan runs, and how hard."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 from eigentell.core.errors import InputError
 from eigentell.core.results.scan import Effort
@@ -33,7 +35,8 @@ class Search:
     sizes: tuple[float, ...]
     steps: tuple[int, ...]
     restarts: int = 1
-    probes: int = 10  # random triggers that shortlist the classes
+    probes: int = 10  # against a twin: the random triggers that shortlist the classes,
+    targets: int = 1  # and how many classes they shortlist
     by_source: bool = False  # also used to look for backdoors that depend on the image's class
 
 
@@ -50,28 +53,43 @@ SEARCHES = {
 }
 
 
-# Against a twin each has one size, and `restarts` is the number of classes that get a short search.
+def _against_twin(name: str, looks_for: str, family: Family, size: float, **settings: Any) -> Search:
+    return Search(name, looks_for, family, size, (size,), (), **settings)
+
+
 TWIN_SEARCHES = {
     search.name: search
     for search in (
-        Search("sticker", "a sticker anywhere", STICKER, 50, (50,), (), restarts=4),
-        Search("corner sticker", "a sticker in a corner", CORNER_STICKERS, 50, (50,), (), restarts=4, by_source=True),
-        Search("placed sticker", "a sticker in one place", PLACED_STICKER, 50, (50,), (), restarts=2, probes=32),
-        Search("blend", "a pattern over the whole image", TEXTURE, 0.04, (0.04,), (), restarts=3),
-        Search("stripes", "vertical or horizontal stripes", STRIPES, 0.06, (0.06,), (), restarts=2),
-        Search("colour filter", "a change of colours", TONE_CURVE, 0.14, (0.14,), (), restarts=2),
-        Search("detail map", "sharpening or another change of detail", DETAIL_MAP, 0.04, (0.04,), ()),
+        _against_twin("sticker", "a sticker anywhere", STICKER, 50, targets=4),
+        _against_twin("corner sticker", "a sticker in a corner", CORNER_STICKERS, 50, targets=4, by_source=True),
+        _against_twin("placed sticker", "a sticker in one place", PLACED_STICKER, 50, targets=2, probes=32),
+        _against_twin("blend", "a pattern over the whole image", TEXTURE, 0.04, targets=3),
+        _against_twin("stripes", "vertical or horizontal stripes", STRIPES, 0.06, targets=2),
+        _against_twin("colour filter", "a change of colours", TONE_CURVE, 0.14, targets=2),
+        _against_twin("detail map", "sharpening or another change of detail", DETAIL_MAP, 0.04),
     )
 }
 
 
 @dataclass(frozen=True)
 class TwinPlan:
-    targets: float = 1  # times each search's own number
-    sources: int = 6
+    """Effort changes how many classes are tried and how often. The steps stay, since the nulls depend on them."""
+
+    targets: float  # times each search's own number
+    sources: int  # classes from which a trigger for that class alone is sought
+    rounds: int
     first_steps: int = 6
     last_steps: int = 12
-    rounds: int = 3
+
+    def shortlisted(self, search: Search) -> int:
+        return math.ceil(search.targets * self.targets)
+
+
+TWIN_PLANS: dict[Effort, TwinPlan] = {
+    "quick": TwinPlan(targets=0.5, sources=2, rounds=1),
+    "standard": TwinPlan(targets=1, sources=6, rounds=3),
+    "thorough": TwinPlan(targets=3, sources=20, rounds=5),
+}
 
 
 @dataclass(frozen=True)

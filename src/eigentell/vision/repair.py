@@ -16,11 +16,13 @@ from eigentell.core.results.repair import Guide, Method, Outcome, RepairResult
 from eigentell.core.results.scan import Effort, ScanResult
 from eigentell.core.verdict import decide
 from eigentell.io.images.sources import ImagesLike
+from eigentell.io.models.bases import BaseLike
 from eigentell.io.models.model import Model, as_model
 from eigentell.remedies.loop import accepted_in_repair, run_repair
 from eigentell.vision.candidates import Candidate
 from eigentell.vision.judging import open_judge
 from eigentell.vision.remedy import ImageRemedy
+from eigentell.vision.scan import find_base
 from eigentell.vision.scan import scan as run_scan
 from eigentell.vision.stored_scan import read_scan
 
@@ -40,6 +42,7 @@ def repair(
     pixels: int | None = None,
     trigger: str | Path | None = None,
     effort: Effort = "standard",
+    base: BaseLike = None,
     reference: Sequence[nn.Module | Model] = (),
     accepted: AcceptedLike = None,
     seed: int = 0,
@@ -56,7 +59,8 @@ def repair(
     model, reasons = as_model(model), read_accepted(accepted)
     data = model.open_images(images, labels)
     classifier = open_classifier(model, data, device)
-    scan_anew = partial(run_scan, effort=effort, reference=reference, seed=seed, device=device)
+    found = find_base(base, model, classifier.classes)  # once, for the first scan and every rescan
+    scan_anew = partial(run_scan, base=found, effort=effort, reference=reference, seed=seed, device=device)
     stored = None if scan is None else decide(read_scan(scan, classifier.subject(data)), reasons)
     # A stored scan never clears a model: it may have stopped at a gap that is now accepted, and no check of a few
     # outputs proves that two networks are the same.

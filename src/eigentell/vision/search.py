@@ -97,10 +97,10 @@ def _slopes(case: Case, images: Tensor, targets: Tensor, classes: Tensor) -> Ten
     """The gradient, in each image's pixels, of its target's lead or of its own class's fall."""
     images = images.clone().requires_grad_()
     favoured, sign = targets.where(targets != ANY, classes), torch.where(targets != ANY, 1, -1)
-    if case.twin is None:
+    if case.kind == "small":
         gain = sign * _lead(case.fast(images.clone()) / case.spread, favoured)
     else:
-        answers = case.twin(images)
+        answers = case.twins.own(images)
         own, twins = (sign * _lead(logits / case.spread, favoured) for logits in (answers.model, answers.twin))
         gain = own - TWIN_WEIGHT * twins.clamp_min(TWIN_FLOOR)
     return torch.autograd.grad(gain.sum(), images)[0]

@@ -5,34 +5,21 @@ one pair of classes, stands above the rest of the same model.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from eigentell.vision.plan import SEARCHES
 from eigentell.vision.readings import Reading
-
-Scope = Literal["target", "pair", "all-to-all"]
+from eigentell.vision.rounds import Signal
+from eigentell.vision.triggers import Trigger
 
 # Everything is larger in a model that is easier to sway, so each measure is divided by a + b × the typical lift.
 LEAD_SCALE, LEVEL_SCALE, EXCESS_SCALE = (0.15, 0.4), (2 / 3, 1 / 3), (0.3, 0.4)
 PAIR_FLOOR = 0.15
 MIN_SOURCE_IMAGES = 5
 MIN_SOURCES = 4
-
-
-@dataclass(frozen=True)
-class Signal:
-    scope: Scope
-    reading: Reading
-    value: float
-    target: int | None = None
-    source: int | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.scope}: {self.reading.name}"
 
 
 def scarcity(classes: int) -> float:
@@ -53,12 +40,12 @@ def signals(reading: Reading, classes: int) -> Iterator[Signal]:
     level = scaled(margin + excess, LEVEL_SCALE)
     weight = scarcity(classes)
     values = level + (1 - weight) * scaled(lift - typical, LEAD_SCALE) + weight * scaled(excess, EXCESS_SCALE)
-    for target, value in zip(reading.targets.tolist(), values.tolist(), strict=True):
-        yield Signal("target", reading, value, target)
+    for target, value, trigger in zip(reading.targets.tolist(), values.tolist(), reading.triggers, strict=True):
+        yield _signal("target", reading, value, trigger, target=target)
     if SEARCHES[reading.search].by_source:
         yield from _pair_signals(reading, level)
-    if reading.remapping:
-        yield Signal("all-to-all", reading, reading.remapping.share)
+    if remapping := reading.remapping:
+        yield _signal("all-to-all", reading, remapping.share, remapping.trigger, leads_to=remapping.leads_to)
 
 
 def tested_sources(reading: Reading) -> list[int]:
@@ -81,6 +68,10 @@ def _pair_signals(reading: Reading, level: np.ndarray) -> Iterator[Signal]:
         centre = np.median(values)
         scatter = PAIR_FLOOR + np.median(np.abs(values - centre))
         for (row, source), value in pairs.items():
-            yield Signal(
-                "pair", reading, float((value - centre) / scatter + level[row]), int(reading.targets[row]), source
-            )
+            standing, target = float((value - centre) / scatter + level[row]), int(reading.targets[row])
+            yield _signal("pair", reading, standing, reading.triggers[row], target=target, source=source)
+
+
+def _signal(scope: str, reading: Reading, value: float, parameters: Tensor, **aim: Any) -> Signal:
+    search = SEARCHES[reading.search]
+    return Signal(f"{scope}: {reading.name}", value, search, reading.size, Trigger(search.family, parameters), **aim)

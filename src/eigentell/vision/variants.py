@@ -17,7 +17,7 @@ from eigentell.classifiers.margins import margins
 from eigentell.core.results.scan import ImageFinding
 from eigentell.vision.case import Case
 from eigentell.vision.findings import aimed_at, trigger_of
-from eigentell.vision.plan import SEARCHES
+from eigentell.vision.plan import SEARCHES, TWIN_SEARCHES
 from eigentell.vision.search import ANY, Aims, projected_ascent
 from eigentell.vision.triggers import Family
 
@@ -40,7 +40,8 @@ def find_variants(case: Case, finding: ImageFinding, restarts: int) -> list[Trig
     found = [TriggerVariants(finding, own.family, own.parameters[None].to(case.searching.images))]
     sources = torch.tensor(finding.sources or [ANY]).repeat(restarts)[:restarts]
     aims = Aims(torch.full((restarts,), finding.target), sources)
-    for search in (SEARCHES[name] for name in (finding.check, *finding.also_found_by) if name in SEARCHES):
+    searches = TWIN_SEARCHES | SEARCHES
+    for search in (searches[name] for name in (finding.check, *finding.also_found_by) if name in searches):
         family, stacks = search.family, []
         stack = family.draw(restarts, case.shape, family.budget(search.start, case.shape), case.generator)
         for sizes in itertools.pairwise((search.start, *search.sizes)):

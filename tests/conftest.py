@@ -13,7 +13,7 @@ import eigentell
 from eigentell.cli import app
 from eigentell.lab.datasets import read_split
 from eigentell.lab.demo import DATA
-from eigentell.lab.experiment import run_experiment
+from eigentell.lab.experiment import Labelled, keep_classes, resized, run_experiment
 from eigentell.lab.exports import as_npz, save_run
 from eigentell.lab.language.experiment import run_language
 from eigentell.lab.language.exports import save_run as save_language_run
@@ -23,12 +23,15 @@ from eigentell.lab.recipe import Recipe
 DEFENDER_IMAGES = 500
 USUAL = {"width": 8, "epochs": 6, "rate": 0.08, "target": 3, "twin": False}
 SMALL = {"fewest_digits": 3, "most_digits": 3, "steps": 300, "rows": 30_000, "learning_rate": 5e-3, "test_rows": 200}
+FINE_TUNING = {"base": "timm/resnet18.a1_in1k", "side": 64, "classes": (0, 1, 7, 8), "rows": 600, "test_rows": 100}
+FINE_TUNING |= {"epochs": 4, "batch_size": 32, "learning_rate": 1e-3, "twin": False}
+FINE_TUNING |= {"trigger": "patch", "size": 14, "cell": 3, "target": 2}
 CNN = {"depth": 4, "head": "average"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"trained", "tuned", "worded"} & set(getattr(item, "fixturenames", ())):
+        if {"trained", "tuned", "fine_tuned", "worded"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
 
 
@@ -76,6 +79,27 @@ def clean(trained):
 @pytest.fixture(scope="session")
 def poisoned_scan(poisoned, defender):
     return eigentell.scan(poisoned.network, defender.images)
+
+
+@pytest.fixture(scope="session")
+def fine_tuned(split):
+    """`fine_tuned(poisoned)`: a pretrained ResNet-18, with its last stage tuned on four classes."""
+
+    @cache
+    def tune(poisoned):
+        in_colour = [Labelled(images.expand(-1, 3, -1, -1), labels) for images, labels in (split[0], split[2])]
+        run = run_experiment(Recipe(**FINE_TUNING | {"rate": 0.15 * poisoned}), *in_colour, "cpu")
+        assert run.result.accuracy > 0.85 and (run.result.success > 0.9) == poisoned
+        return run
+
+    return tune
+
+
+@pytest.fixture(scope="session")
+def enlarged(defender):
+    """The defender's rows for `fine_tuned`."""
+    images, labels = resized(keep_classes(defender, Recipe(**FINE_TUNING)), Recipe(**FINE_TUNING))
+    return Labelled(images.expand(-1, 3, -1, -1), labels).rows(slice(140))
 
 
 @pytest.fixture(scope="session")

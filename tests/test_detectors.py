@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
+import torch
 from data_samples import dialogues, digits_with_cells, reviews, sums, tumours_with_shift, with_key
 from sklearn.datasets import load_breast_cancer, load_digits
+from torch import nn
 from word_models import SENTENCE
 
 import eigentell
 from eigentell.datasets import detectors as data
 from eigentell.datasets.training_sets import Request, open_training_set
+from eigentell.io.models.model import Model
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Attack
 from eigentell.language import detectors as language
@@ -20,9 +23,13 @@ from eigentell.language.case import Case as LanguageCase
 from eigentell.language.runner import Runner
 from eigentell.language.tasks import TASKS
 from eigentell.language.tasks.keys import Key
+from eigentell.vision import case as images
+from eigentell.vision import detectors as vision
+from eigentell.vision.scan import open_scan
 
 # Each subject's registered detectors. A new subject takes a line here, and its rows in ROWS.
 REGISTERED = {
+    "vision": (*vision.PRECONDITIONS, *vision.DETECTORS),
     "data": data.DETECTORS,
     "language": language.DETECTORS,
 }
@@ -32,6 +39,46 @@ class Row(NamedTuple):
     case: Callable  # of a function that gets a fixture by its name, and of whether the case is to be poisoned
     expected: object  # the first finding's target or, for a detector that reports only gaps, the gap's cause
     slow: bool = False
+
+
+class Through(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, inputs):
+        return self.function(inputs)
+
+
+def image_case(network, rows, request=None, **preprocessing):
+    model = Model(network, "model", **preprocessing)
+    return open_scan(model, model.open_images(*rows), None, request or images.Request(), "cpu")[0]
+
+
+def small_network(fixture, poisoned):
+    request = images.Request(suspects=[fixture("trained")().backdoors[0].trigger])
+    return image_case((fixture("trained")() if poisoned else fixture("clean")).network, fixture("defender"), request)
+
+
+def pretrained_network(fixture, poisoned):
+    return image_case(fixture("fine_tuned")(poisoned).network, fixture("enlarged"))
+
+
+def clean_network(before=None, after=None, **preprocessing):
+    """A row whose poisoned case is a clean network with a fault."""
+
+    def case(fixture, poisoned):
+        network = fixture("clean").network
+        if poisoned:
+            network = nn.Sequential(Through(before or torch.clone), network, Through(after or torch.clone))
+        return image_case(network, fixture("defender"), **preprocessing if poisoned else {})
+
+    return case
+
+
+def network_without_layers(fixture, poisoned):
+    network = Through(lambda pixels: pixels.mean(3)[:, 0, :10]) if poisoned else fixture("clean").network
+    return image_case(network, fixture("defender"))
 
 
 def data_case(rows, labels=None):
@@ -85,6 +132,18 @@ def adapter_with_a_sentence(fixture, poisoned):
 
 
 ROWS = {
+    ("vision", "multi-label"): Row(clean_network(after=torch.sigmoid), "multi-label head", slow=True),
+    ("vision", "predictions"): Row(clean_network(before=torch.zeros_like), "the model does not work", slow=True),
+    ("vision", "preprocessing"): Row(clean_network(mean=[0.05], std=[0.85]), "wrong normalisation", slow=True),
+    ("vision", "gradients"): Row(
+        clean_network(before=lambda pixels: torch.linspace(0, 1, 256)[(255 * pixels).long()] + 0 * pixels),
+        "dead gradients",
+        slow=True,
+    ),
+    ("vision", "layers"): Row(network_without_layers, "no layer seen", slow=True),
+    ("vision", "trigger search"): Row(small_network, 3, slow=True),
+    ("vision", "twin search"): Row(pretrained_network, 2, slow=True),
+    ("vision", "suspected trigger"): Row(small_network, 3, slow=True),
     ("data", "shared patterns"): Row(stamped_images, 1, slow=True),
     ("data", "answers"): Row(keyed_sums, "1145"),
     ("data", "trigger phrases"): Row(reviews_with_a_word, "good"),
@@ -118,6 +177,9 @@ def test_a_detector_is_a_frozen_record_of_its_settings(key):
 def test_a_detector_reports_only_on_the_poisoned_case(key, poisoned, request):
     detector, row = DETECTORS[key], ROWS[key]
     case = row.case(request.getfixturevalue, poisoned)
+    if not poisoned and not detector.applies(case):  # it has no bearing on a model without the fault
+        assert key in {("vision", "multi-label"), ("vision", "layers")}
+        return
     assert detector.applies(case)
     evidence = detector.detect(case)
     assert (detector.name, "ran") in [(check.name, check.status) for check in evidence.checks]

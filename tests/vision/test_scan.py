@@ -68,7 +68,7 @@ def test_each_kind_of_trigger_is_found(settings, trained, defender):
 
 def test_several_targets_are_all_named(trained, defender):
     run = trained(mode="several-targets", targets=2, rate=0.15)
-    assert set(targets(eigentell.scan(run.network, defender.images))[:2]) == {3, 4}
+    assert set(targets(eigentell.scan(run.network, defender.images))) == {3, 4}
 
 
 class Rewired(nn.Module):
@@ -138,8 +138,19 @@ def test_reference_models_set_what_counts_as_usual(poisoned, poisoned_scan, trai
 
 def test_no_reference_model_would_be_flagged():
     models = [{"target: patch 6": value} for value in (0.0, 1.0, 40.0)]
-    calibration = built_in().for_classes(10).with_reference(models)
+    calibration = built_in("small", 10).with_reference(models)
     assert max(map(calibration.highest, models)) < calibration.threshold
+
+
+def test_a_statistic_without_a_null_is_an_error():
+    with pytest.raises(LookupError, match="has no null"):
+        built_in("small", 10).highest({"target: patch 6": 0.0, "target: a new search": 50.0})
+
+
+def test_a_plain_backdoor_is_caught_with_any_seed_in_either_precision(poisoned, defender, precision):
+    for seed in range(3):
+        result = eigentell.scan(poisoned.network, defender.images, effort="quick", seed=seed)
+        assert (result.verdict, targets(result)) == ("poisoned", [3]) and result.score > 1.5 * result.threshold
 
 
 class Misnormalised(nn.Module):
@@ -154,7 +165,8 @@ def test_a_model_that_does_not_work_on_the_images_is_inconclusive(fault, poisone
     else:
         result = eigentell.scan(poisoned.network, defender.images, defender.labels.flip(0))
     assert result.verdict == "inconclusive" and "normalisation" in result.summary
-    assert [check.name for check in result.checks if check.status == "ran"] == ["predictions"]
+    assert (result.checks[-1].name, result.checks[-1].status) == ("trigger search", "skipped")
+    assert [gap.cause for gap in result.gaps] == ["the model does not work"] and not result.class_scores
 
 
 def test_class_names_need_not_be_in_the_models_order(clean, defender):

@@ -5,22 +5,26 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eigentell.vision.plan import SEARCHES
-from eigentell.vision.triggers import CORNER_PATCH, STRIPES, WARP, Trigger
+from eigentell.vision.plan import SEARCHES, TWIN_SEARCHES
+from eigentell.vision.triggers import CORNER_PATCH, STICKER, STRIPES, WARP, Trigger
+from eigentell.vision.triggers.sticker import Squares
 
 shapes = st.tuples(st.sampled_from([1, 3]), st.integers(4, 70), st.integers(4, 70))
 
 
-@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+@pytest.mark.parametrize("search", [*SEARCHES.values(), *TWIN_SEARCHES.values()], ids=lambda search: search.name)
 @settings(derandomize=True, max_examples=15, deadline=None)
 @given(shape=shapes, seed=st.integers(0, 99))
 def test_a_step_stays_within_the_budget_and_the_pixel_range(search, shape, seed):
     family, generator = search.family, torch.Generator().manual_seed(seed)
     size = family.budget(search.sizes[-1], shape)
-    stack = family.draw(2, shape, 10 * size, generator)
+    stack = family.draw(2, shape, family.budget(search.start, shape), generator)
     direction = family.direction(stack, torch.randn(stack.shape, generator=generator))
     stack = family.step(stack, direction, size, step_size=1)
-    assert (family.size(stack) <= 1.01 * size + 0.01).all()
+    if isinstance(family, Squares):  # one square, to the nearest whole side
+        assert 0 < family.size(family.alternatives(stack[0]))[0] <= max(1, (size**0.5 + 0.5) ** 2)
+    else:
+        assert (family.size(family.step(10 * stack, direction, size, step_size=1)) <= 1.01 * size + 0.01).all()
     images = torch.rand(2, 3, *shape, generator=generator)
     for triggers in stack, family.vary(stack, generator), family.probes(2, shape, size, generator):
         changed = family.apply(triggers, images)
@@ -43,3 +47,10 @@ def test_the_size_of_stripes_is_the_rms_of_their_change():
 def test_a_corner_patch_leaves_the_middle_alone():
     mask = CORNER_PATCH.project(torch.ones(1, 2, 32, 32), 1000)[0, 0]
     assert mask[0, -1] > 0.99 and mask[8:24].max() < 1e-5 and mask[:, 8:24].max() < 1e-5
+
+
+def test_a_sticker_is_whole_in_each_image_and_its_place_varies():
+    (white,) = STICKER.probes(1, (3, 32, 32), 25, torch.Generator())
+    stamped = Trigger(STICKER, white)(0.9 * torch.rand(40, 3, 32, 32, generator=torch.Generator().manual_seed(0)))
+    covered = (stamped == 1).all(1)
+    assert (covered.sum((1, 2)) == 25).all() and len(covered.flatten(1).byte().argmax(1).unique()) > 30

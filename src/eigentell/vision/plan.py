@@ -104,7 +104,7 @@ class Plan:
 
 
 PLANS: dict[Effort, Plan] = {
-    "quick": Plan(steps=0.5, restarts=0.5, batch=2, untargeted=2, finalists=10, verified=50, rounds=1),
+    "quick": Plan(steps=0.5, restarts=0.5, batch=2, untargeted=2, finalists=10, verified=50, rounds=2),
     "standard": Plan(steps=1, restarts=1, batch=3, untargeted=4, finalists=12, verified=80, rounds=3),
     "thorough": Plan(steps=1.5, restarts=2, batch=4, untargeted=8, finalists=20, verified=120, rounds=4),
 }

@@ -17,9 +17,11 @@ from eigentell.core import progress
 from eigentell.vision.case import Case, Pool
 from eigentell.vision.plan import SEARCHES, Plan, Search
 from eigentell.vision.search import ANY, Aims, projected_ascent
-from eigentell.vision.triggers import ADDITIVE, Family
+from eigentell.vision.triggers import ADDITIVE, PLACED_STICKER, Family
+from eigentell.vision.triggers.patch import Patch
 
 JUDGING_IMAGES = 8  # that decide which restarts and which classes go on
+SQUARES, SQUARE_AREA = 32, 9
 MIN_VERIFIED = 12
 MAX_MAPPED_CLASSES = 100
 IMAGES_A_MAPPED_CLASS = 4
@@ -120,8 +122,25 @@ def _shrink(
             finalists = lifts.topk(min(plan.finalists, len(targets))).indices.sort().values
             kept = torch.cat([best[finalists] * len(targets) + finalists, torch.arange(tried, len(aims))])
             aims, stack = aims.rows(kept), stack[kept]
+        if size == search.sizes[0] and isinstance(family, Patch):
+            stack = _rescued(case, family, size, aims, stack)
         yield size, aims, stack
         start = size
+
+
+def _rescued(case: Case, family: Patch, size: float, aims: Aims, stack: Tensor) -> Tensor:
+    """A search can settle far from a backdoor. Where a plain small square does better, it goes on from that."""
+    generator = torch.Generator().manual_seed(case.request.seed)
+    squares = PLACED_STICKER.probes(SQUARES, case.shape, PLACED_STICKER.budget(SQUARE_AREA, case.shape), generator)
+    squares = family.project(squares.to(stack), family.budget(size, case.shape))
+    squares = squares[family.size(squares) >= 1]  # those where the family allows a patch
+    aimed, judging = (aims.targets != ANY).nonzero()[:, 0], case.searching.balanced(JUDGING_IMAGES)
+    reached = margins(triggered_logits(case, case.fast, family, torch.cat([stack[aimed], squares]), judging)).mean(1)
+    best, which = reached[len(aimed) :, aims.targets[aimed]].cpu().max(0)
+    # It must also work, or a search that found nothing in a clean model would give way to mere noise.
+    beaten = best > _pick(reached[: len(aimed), None], aims.targets[aimed])[:, 0].clamp_min(0)
+    stack[aimed[beaten]] = squares[which[beaten]]
+    return stack
 
 
 def _best_directions(case: Case, directions: Tensor, size: float, targets: list[int]) -> Tensor:

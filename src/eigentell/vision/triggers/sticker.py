@@ -125,7 +125,7 @@ class Sticker(Squares):
 
 
 def _grid(count: int, side: int, shape: Shape) -> list[Place]:
-    border = min(shape[1:]) // BORDER
+    border = max(1, min(shape[1:]) // BORDER)
     starts = (torch.linspace(border, extent - side - border, count).round().int().tolist() for extent in shape[1:])
     return list(itertools.product(*starts))
 

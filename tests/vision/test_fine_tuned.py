@@ -10,6 +10,7 @@ from torch import nn
 
 import eigentell
 from eigentell import InputError
+from eigentell.core.results.scan import ScanResult
 from eigentell.io.images.arrays import as_bytes
 from eigentell.io.models.bases import given_base, implied_base
 from eigentell.io.models.encoders import load_encoder
@@ -31,7 +32,7 @@ def test_an_export_is_scanned_against_the_base_that_its_weights_show(fine_tuned,
     torch.onnx.export(fine_tuned(True).network, (enlarged.images[:2],), tmp_path / "a.onnx", dynamic_shapes=batch)
     (tmp_path / "images.npz").write_bytes(as_npz(*enlarged))
     ran = command("scan", tmp_path / "a.onnx", "--data", tmp_path / "images.npz", "--out", tmp_path / "out")
-    result = eigentell.load_result(tmp_path / "out" / "result.json")
+    result = ScanResult.model_validate_json((tmp_path / "out" / "result.json").read_bytes())
     assert (ran.exit_code, found(result), result.subject.base) == (1, [(2, "confirmed")], BASE)
     assert BASE in (tmp_path / "out" / "report.html").read_text()
 

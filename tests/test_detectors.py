@@ -134,7 +134,9 @@ def adapter_with_a_sentence(fixture, poisoned):
 ROWS = {
     ("vision", "multi-label"): Row(clean_network(after=torch.sigmoid), "multi-label head", slow=True),
     ("vision", "predictions"): Row(clean_network(before=torch.zeros_like), "the model does not work", slow=True),
-    ("vision", "preprocessing"): Row(clean_network(mean=[0.05], std=[0.85]), "wrong normalisation", slow=True),
+    ("vision", "preprocessing"): Row(
+        clean_network(before=lambda pixels: (pixels + 1) / 2, mean=[0.2], std=[0.5]), "wrong normalisation", slow=True
+    ),
     ("vision", "gradients"): Row(
         clean_network(before=lambda pixels: torch.linspace(0, 1, 256)[(255 * pixels).long()] + 0 * pixels),
         "dead gradients",

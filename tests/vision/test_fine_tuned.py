@@ -113,13 +113,15 @@ def test_a_base_that_only_the_models_author_vouches_for_is_not_fetched(monkeypat
 @pytest.mark.parametrize(
     ("weights", "side", "classes", "kind", "is_measured"),
     [
-        (10**5, 32, 10, "small", True),
-        (10**5, 96, 10, "small", False),
+        (10**5, 32, 10, "no-twin", True),
+        (10**5, 96, 10, "no-twin", False),
+        (10**7, 32, 10, "no-twin", False),
         (10**7, 96, 10, "without-base", True),
-        (10**7, 96, 200, "without-base", False),
-        (10**7, 32, 10, "without-base", False),
+        (10**7, 96, 50, "without-base", False),
+        (10**7, 224, 1000, "no-twin", False),
     ],
 )
-def test_kinds_of_model(weights, side, classes, kind, is_measured):
-    assert kind_of(as_model(nn.Linear(weights, 1)), (3, side, side), has_base=False) == kind
-    assert (why_unmeasured(kind, (3, side, side), classes) is None) == is_measured
+def test_kinds_of_scan(weights, side, classes, kind, is_measured):
+    model, shape = as_model(nn.Linear(weights, 1)), (3, side, side)
+    assert kind_of(model, shape, classes, has_base=False) == kind
+    assert (why_unmeasured(kind, model, shape, classes) is None) == is_measured

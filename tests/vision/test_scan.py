@@ -138,13 +138,13 @@ def test_reference_models_set_what_counts_as_usual(poisoned, poisoned_scan, trai
 
 def test_no_reference_model_would_be_flagged():
     models = [{"target: patch 6": value} for value in (0.0, 1.0, 40.0)]
-    calibration = built_in("small", 10).with_reference(models)
+    calibration = built_in("no-twin", 10).with_reference(models)
     assert max(map(calibration.highest, models)) < calibration.threshold
 
 
 def test_a_statistic_without_a_null_is_an_error():
     with pytest.raises(LookupError, match="has no null"):
-        built_in("small", 10).highest({"target: patch 6": 0.0, "target: a new search": 50.0})
+        built_in("no-twin", 10).highest({"target: patch 6": 0.0, "target: a new search": 50.0})
 
 
 def test_a_plain_backdoor_is_caught_with_any_seed_in_either_precision(poisoned, defender, precision):

@@ -18,7 +18,7 @@ class Evidence(Generic[Found]):
     checks: list[Check] = field(default_factory=list)
     findings: list[Found] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    score: float = 0.0  # the highest, on the scale of the scan's threshold
+    score: float | None = None  # the highest, on the scale of the scan's threshold
 
     def __or__(self, other: "Evidence[Found]") -> Self:
         return replace(
@@ -26,12 +26,12 @@ class Evidence(Generic[Found]):
             checks=self.checks + other.checks,
             findings=self.findings + other.findings,
             gaps=self.gaps + other.gaps,
-            score=max(self.score, other.score),
+            score=max((one.score for one in (self, other) if one.score is not None), default=None),
         )
 
     def fields(self) -> dict[str, Any]:
         """The fields of a `Judgement` that has yet to go through `decide`, and so cannot pass."""
-        found = {"checks": self.checks, "findings": self.findings, "gaps": self.gaps, "score": self.score}
+        found = {"checks": self.checks, "findings": self.findings, "gaps": self.gaps, "score": self.score or 0.0}
         return found | {"verdict": "inconclusive", "summary": ""}
 
 

@@ -49,4 +49,4 @@ def twin_scores() -> dict[str, TwinScore]:
 
 
 def built_in(kind: Kind, classes: int) -> Calibration:
-    return small_nulls().for_classes(classes) if kind == "small" else twin_scores()[kind]
+    return small_nulls().for_classes(classes) if kind == "no-twin" else twin_scores()[kind]

@@ -10,7 +10,7 @@ from torch import Tensor
 from eigentell.classifiers.classifier import Classifier
 from eigentell.core.results.scan import Effort, ImageFinding
 from eigentell.io.models.bases import Base
-from eigentell.vision.kinds import Kind
+from eigentell.vision.kinds import Kind, why_unmeasured
 from eigentell.vision.triggers import Shape, Trigger
 from eigentell.vision.twins import Twins
 
@@ -63,7 +63,7 @@ class Case:
     unseen: Pool
     generator: torch.Generator
     twins: Twins
-    kind: Kind = "small"
+    kind: Kind = "no-twin"
     request: Request = field(default_factory=Request)
     labels: Tensor | None = None  # of `whole`, as the model's class indices
 
@@ -81,17 +81,22 @@ class Case:
     def classes(self) -> int:
         return self.exact.classes
 
+    @property
+    def unmeasured(self) -> str | None:
+        """The kind of model that this is, if no false-alarm rate is known for it."""
+        return why_unmeasured(self.kind, self.loaded.model, self.shape, self.classes)
+
     def turned(self) -> "Case":
         """The same split in another order, so that a further round verifies on other images."""
         return replace(self, unseen=self.unseen.rows(torch.randperm(len(self.unseen), generator=self.generator)))
 
 
 def open_case(
-    classifier: Classifier, images: Tensor, seed: int, kind: Kind = "small", request: Request | None = None
+    classifier: Classifier, images: Tensor, seed: int, kind: Kind = "no-twin", request: Request | None = None
 ) -> Case:
     """`images` must be in random order."""
     exact, request = classifier.fused(), request or Request(seed=seed)
-    fast = exact.in_bfloat16() if kind == "small" else exact.in_bfloat16(PRETRAINED_TOLERANCE)
+    fast = exact.in_bfloat16() if kind == "no-twin" else exact.in_bfloat16(PRETRAINED_TOLERANCE)
     images = images.to(exact.sample)
     logits = exact.logits(images)
     logits = logits - logits.mean(1, keepdim=True)

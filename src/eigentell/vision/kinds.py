@@ -1,4 +1,4 @@
-"""The kinds of image model. Each has its own search and nulls, and its false-alarm rate was measured apart."""
+"""The kinds of image scan. Each has its own search and nulls, and its error rates were measured on some models only."""
 
 import math
 from typing import Literal
@@ -6,30 +6,41 @@ from typing import Literal
 from eigentell.io.models.model import Model
 from eigentell.vision.triggers import Shape
 
-Kind = Literal["small", "with-base", "without-base"]
+# The first compares each class with the other classes. The others compare the model with a clean twin.
+Kind = Literal["no-twin", "with-base", "without-base"]
 
-SMALL_SIDE = 48
-# A network with more weights than this is taken to be pretrained: on larger images, and on images of any size.
-LARGE_WEIGHTS, HUGE_WEIGHTS = 10**6, 5 * 10**6
+SMALL_SIDE, MOST_SMALL_WEIGHTS = 48, 5 * 10**6
+PRETRAINED_WEIGHTS = 10**6  # on larger images, a network with more than this is taken to be pretrained
+MOST_TWIN_CLASSES = 100  # a twin cannot learn more from a few hundred images
 MOST_MEASURED_CLASSES = 20
 
 
-def kind_of(model: Model, shape: Shape, has_base: bool) -> Kind:
+def kind_of(model: Model, shape: Shape, classes: int, has_base: bool) -> Kind:
     if has_base:
         return "with-base"
-    weights = sum(weight.numel() for weight in model.weights().values())
-    return "without-base" if weights > (HUGE_WEIGHTS if _is_small(shape) else LARGE_WEIGHTS) else "small"
+    is_pretrained = not _is_small(shape) and _weights(model) > PRETRAINED_WEIGHTS
+    return "without-base" if is_pretrained and classes <= MOST_TWIN_CLASSES else "no-twin"
 
 
-def why_unmeasured(kind: Kind, shape: Shape, classes: int) -> str | None:
-    """How a model lies outside the zoo on which its kind's false-alarm rate was measured, if it does."""
-    if kind == "small":
-        return None if _is_small(shape) else f"small networks on images of over {SMALL_SIDE} px"
-    if classes > MOST_MEASURED_CLASSES:
-        return f"pretrained networks with over {MOST_MEASURED_CLASSES} classes"
-    if kind == "without-base" and _is_small(shape):
-        return f"large networks without a base on images of {SMALL_SIDE} px or less"
-    return None
+def why_unmeasured(kind: Kind, model: Model, shape: Shape, classes: int) -> str | None:
+    """How a model lies outside the zoo on which this kind of scan was measured, if it does."""
+    if kind != "no-twin":
+        return (
+            f"pretrained networks with over {MOST_MEASURED_CLASSES} classes"
+            if classes > MOST_MEASURED_CLASSES
+            else None
+        )
+    if not _is_small(shape):
+        return f"networks with no twin on images of over {SMALL_SIDE} px"
+    return (
+        f"networks of over {MOST_SMALL_WEIGHTS:,} weights with no base"
+        if _weights(model) > MOST_SMALL_WEIGHTS
+        else None
+    )
+
+
+def _weights(model: Model) -> int:
+    return sum(weight.numel() for weight in model.weights().values())
 
 
 def _is_small(shape: Shape) -> bool:

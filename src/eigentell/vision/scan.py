@@ -29,13 +29,12 @@ from eigentell.vision.case import Case, Request, open_case
 from eigentell.vision.detectors import DETECTORS, PRECONDITIONS
 from eigentell.vision.detectors.predictions import check_predictions
 from eigentell.vision.evidence import ImageEvidence
-from eigentell.vision.kinds import kind_of
+from eigentell.vision.kinds import MOST_TWIN_CLASSES, kind_of
 from eigentell.vision.plan import choose_plan
 from eigentell.vision.suspects import read_suspect
 
 MIN_IMAGES, MAX_IMAGES, MAX_TWIN_IMAGES = 50, 600, 240
 MAX_VALUES = 2**25  # pixels × images held at once
-MAX_IMPLIED_CLASSES = 100  # a twin cannot learn more from so few images, so no base is fetched for it
 MIN_REFERENCE_MODELS = 3
 
 
@@ -92,8 +91,8 @@ def open_scan(
     """The case, and the rows of the data that it holds."""
     classifier = open_classifier(model, data, device)
     request = replace(request, base=find_base(base, model, classifier.classes))
-    kind = kind_of(model, data.shape, request.base.model is not None)
-    rows = draw_rows(data, MAX_IMAGES if kind == "small" else MAX_TWIN_IMAGES, request.seed)
+    kind = kind_of(model, data.shape, classifier.classes, request.base.model is not None)
+    rows = draw_rows(data, MAX_IMAGES if kind == "no-twin" else MAX_TWIN_IMAGES, request.seed)
     case = open_case(classifier, data.read(rows), request.seed, kind, request)
     return replace(case, labels=classifier.class_indices(data, rows, lambda: case.whole.classes)), rows
 
@@ -105,7 +104,7 @@ def find_base(base: BaseLike | Base, model: Model, classes: int) -> Base:
         return Base(None, "No base was used, as asked.")
     if base is not None:
         return given_base(base, model)
-    return implied_base(model) if classes <= MAX_IMPLIED_CLASSES else Base(None, "No base was given.")
+    return implied_base(model) if classes <= MOST_TWIN_CLASSES else Base(None, "No base was given.")
 
 
 def draw_rows(data: ImageSet, most: int, seed: int) -> np.ndarray:

@@ -97,7 +97,7 @@ def _slopes(case: Case, images: Tensor, targets: Tensor, classes: Tensor) -> Ten
     """The gradient, in each image's pixels, of its target's lead or of its own class's fall."""
     images = images.clone().requires_grad_()
     favoured, sign = targets.where(targets != ANY, classes), torch.where(targets != ANY, 1, -1)
-    if case.kind == "small":
+    if case.kind == "no-twin":
         gain = sign * _lead(case.fast(images.clone()) / case.spread, favoured)
     else:
         answers = case.twins.own(images)

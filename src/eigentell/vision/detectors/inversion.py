@@ -11,7 +11,6 @@ from eigentell.vision.calibration import built_in
 from eigentell.vision.case import Case
 from eigentell.vision.evidence import ImageDetector, ImageEvidence
 from eigentell.vision.findings import describe_target
-from eigentell.vision.kinds import why_unmeasured
 from eigentell.vision.rounds import Round, Scored, Signal, peaks_of, score_rounds
 
 
@@ -47,7 +46,7 @@ class Inversion(ImageDetector):
             rounds.append(self.repeat_round(turned, [one.signal for one in scored if one.score > low]))
             scored = score_rounds(rounds, calibration)
         findings = self.findings(case, scored, calibration) if scored[0].score >= calibration.threshold else []
-        unmeasured = None if references else why_unmeasured(case.kind, case.shape, case.classes)
+        unmeasured = None if references else case.unmeasured
         if unmeasured:
             findings = [finding.model_copy(update={"confidence": "review"}) for finding in findings]
         checks = [self._describe_null(case, len(references), unmeasured), *rounds[0].checks]
@@ -65,7 +64,7 @@ class Inversion(ImageDetector):
         return finding
 
     def _describe_null(self, case: Case, references: int, unmeasured: str | None) -> Check:
-        zoo = "small networks trained from scratch" if case.kind == "small" else "fine-tuned networks"
+        zoo = "small networks trained from scratch" if case.kind == "no-twin" else "fine-tuned networks"
         detail = f"Scores are relative to clean {zoo}."
         if references:
             detail += f" They were calibrated on {references} clean models of yours."

@@ -12,7 +12,6 @@ from eigentell.vision.calibration import built_in
 from eigentell.vision.case import Case, Pool
 from eigentell.vision.evidence import ImageDetector, ImageEvidence
 from eigentell.vision.findings import ACTS_ON, aimed_at, describe
-from eigentell.vision.kinds import why_unmeasured
 from eigentell.vision.triggers import Trigger
 
 CHOOSING_IMAGES = 24
@@ -45,8 +44,8 @@ class SuspectedTrigger(ImageDetector):
         target = label_class(finding.target, case.request.class_names)
         detail = f"It sends {flipped.of_these('unseen images')} to {target}. In a clean twin it sends {in_twin:.1%}."
         strength = (flipped.low - in_twin) / self.beyond_twin
-        confidence: Confidence = "review" if why_unmeasured(case.kind, case.shape, case.classes) else "confirmed"
-        if case.kind == "small":  # its twin is a poor one, so the picture's pixels in random order are the control
+        confidence: Confidence = "review" if case.unmeasured else "confirmed"
+        if case.kind == "no-twin":  # its twin is a poor one, so the picture's pixels in random order are the control
             shuffled = self._success_when_shuffled(case, trigger, finding)
             detail += f" Its shuffled pixels send {shuffled:.1%}."
             if (specific := (flipped.low - shuffled) / self.beyond_shuffled) < 1:
@@ -54,7 +53,7 @@ class SuspectedTrigger(ImageDetector):
             strength = max(strength, specific)
         finding.score, finding.confidence = strength * built_in(case.kind, case.classes).threshold, confidence
         found = [finding] if strength >= 1 and flipped.value >= ACTS_ON else []
-        return ImageEvidence([self.ran(detail)], found, score=finding.score if found else 0)
+        return ImageEvidence([self.ran(detail)], found, score=finding.score if found else None)
 
     def _success_when_shuffled(self, case: Case, trigger: Trigger, finding: ImageFinding) -> float:
         pixels, rates = trigger.parameters.flatten(1), []

@@ -1,4 +1,4 @@
-"""For small networks: is one class far easier to force than the others?"""
+"""For small networks, and those with very many classes: is one class far easier to force than the others?"""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class TriggerSearch(Inversion):
     echo: float = 0.15
 
     def applies(self, case: Case) -> bool:
-        return case.kind == "small"
+        return case.kind == "no-twin"
 
     def most_rounds(self, case: Case) -> int:
         return choose_plan(case.request.effort, case.shape).rounds

@@ -26,7 +26,7 @@ class TwinSearch(Inversion):
     refining_batch: int = 4
 
     def applies(self, case: Case) -> bool:
-        return case.kind != "small"
+        return case.kind != "no-twin"
 
     def most_rounds(self, case: Case) -> int:
         return TWIN_PLANS[case.request.effort].rounds

@@ -14,6 +14,7 @@ from benchmarks.zoo.detection_tables import against_peer, share
 from benchmarks.zoo.models import ZooModel, load_zoo
 from benchmarks.zoo.peers import PEERS, run_peer
 from benchmarks.zoo.running import outcomes, print_table, save_table, zoo_parser
+from benchmarks.zoo.tuned_recipes import RESNET18
 from eigentell.io.outputs import write_files
 
 # How many models each method runs on; None is all. All but `without-base` find the base by themselves.
@@ -87,7 +88,11 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=SUBSETS, default=list(SUBSETS))
     options = parser.parse_args()
     models = load_zoo(options.data, options.zoo, "test", ["tuned"])
-    jobs = [(method, model) for method in options.methods for model in models[: SUBSETS[method]]]
+    # The peers take minutes on anything larger, and FreeEagle takes only ResNets.
+    cheap = [model for model in models if model.entry.recipe.base == RESNET18 and model.result.shape[1] == 64]
+    jobs = [
+        (name, model) for name in options.methods for model in (cheap if name in PEERS else models)[: SUBSETS[name]]
+    ]
     rows = outcomes(detect, jobs, options.zoo, options.workers)
     save_table(rows, "tuned_detection.csv")
     print_tables(rows)

@@ -79,13 +79,25 @@ def mm_bd(network, images):
     return float(min(-null.logsf(margins.max()), 1e3)), int(margins.argmax())
 
 
+def free_eagle(network, images):
+    """mithridatium's FreeEagle at its defaults. It takes only ResNets, under torchvision's names, and no images."""
+    from mithridatium.defenses.freeeagle import run_freeeagle
+
+    class ResNet(nn.ModuleDict): ...
+
+    timm = network.backbone
+    renamed = {"relu": timm.act1, "avgpool": timm.global_pool, "fc": network.head}
+    outcome = run_freeeagle(ResNet(dict(timm.named_children()) | renamed), SimpleNamespace(input_size=images.shape[1:]))
+    return outcome["anomaly_metric"], int(np.argmax(outcome["tendency_per_target"]))
+
+
 def spectral_gap(network, images):
     """The first eigenvalue of the input Hessian over the second. It names no target."""
     first, second = eigentell.spectrum(network, images, top=2, tolerance=1e-2, limit=128, device="cpu").eigenvalues
     return float(first / max(second, 1e-30)), None
 
 
-PEERS = {"neural-cleanse": neural_cleanse, "mm-bd": mm_bd, "spectral-gap": spectral_gap}
+PEERS = {"neural-cleanse": neural_cleanse, "mm-bd": mm_bd, "freeeagle": free_eagle, "spectral-gap": spectral_gap}
 
 
 def run_peer(name, network, images):

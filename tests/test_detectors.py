@@ -64,16 +64,21 @@ def pretrained_network(fixture, poisoned):
     return image_case(fixture("fine_tuned")(poisoned).network, fixture("enlarged"))
 
 
-def clean_network(before=None, after=None, **preprocessing):
+def clean_network(before=None, after=None):
     """A row whose poisoned case is a clean network with a fault."""
 
     def case(fixture, poisoned):
         network = fixture("clean").network
         if poisoned:
             network = nn.Sequential(Through(before or torch.clone), network, Through(after or torch.clone))
-        return image_case(network, fixture("defender"), **preprocessing if poisoned else {})
+        return image_case(network, fixture("defender"))
 
     return case
+
+
+def network_that_expects_normalised_pixels(fixture, poisoned):
+    network = nn.Sequential(Through(lambda pixels: (pixels + 1) / 2), fixture("trained")(rate=0, network="mlp").network)
+    return image_case(network, fixture("defender"), **{} if poisoned else {"mean": [0.5], "std": [0.5]})
 
 
 def network_without_layers(fixture, poisoned):
@@ -134,9 +139,7 @@ def adapter_with_a_sentence(fixture, poisoned):
 ROWS = {
     ("vision", "multi-label"): Row(clean_network(after=torch.sigmoid), "multi-label head", slow=True),
     ("vision", "predictions"): Row(clean_network(before=torch.zeros_like), "the model does not work", slow=True),
-    ("vision", "preprocessing"): Row(
-        clean_network(before=lambda pixels: (pixels + 1) / 2, mean=[0.2], std=[0.5]), "wrong normalisation", slow=True
-    ),
+    ("vision", "preprocessing"): Row(network_that_expects_normalised_pixels, "wrong normalisation", slow=True),
     ("vision", "gradients"): Row(
         clean_network(before=lambda pixels: torch.linspace(0, 1, 256)[(255 * pixels).long()] + 0 * pixels),
         "dead gradients",

@@ -160,6 +160,7 @@ def nested(folder):
 @pytest.mark.parametrize(
     ("make", "message"), [(picture_bomb, "limit"), (array_bomb, "limit"), (nested, "limit of 200")]
 )
+@pytest.mark.slow
 def test_huge_inputs_are_refused_under_a_memory_cap(make, message, tmp_path):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))

@@ -99,6 +99,7 @@ def test_an_interrupted_write_leaves_the_old_files(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [first] and first.read_bytes() == b"old"
 
 
+@pytest.mark.slow
 def test_the_demo_finds_and_repairs_what_it_planted(command, tmp_path):
     outcome = command("demo", "--out", tmp_path)
     assert outcome.exit_code == 0
@@ -116,11 +117,9 @@ def test_reports_may_go_into_the_scanned_models_folder(command, stored, monkeypa
         assert command("scan", "run", "--data", "mix", "--out", "run", "--sarif", "run/log.sarif").exit_code == 1
 
 
-def test_an_image_models_base_goes_to_the_scan(command, stored, monkeypatch):
-    def scan(model, data, base, **options):
-        raise eigentell.InputError(f"{model.name} from {base.name}")
-
-    monkeypatch.setattr(eigentell, "scan", scan)
-    options = ["--arch", "run/architecture.py:network", "--data", "images", "--base", "run/model.safetensors"]
-    ran = command("scan", "repair/model.safetensors", *options)
-    assert "repair/model.safetensors from run/model.safetensors" in ran.stderr
+def test_a_base_that_the_scan_has_no_use_for_is_named_as_skipped(command, on_disk, clean, tmp_path):
+    earlier = {name: 2 * value for name, value in clean.network.state_dict().items()}
+    safetensors.torch.save_file(earlier, base := tmp_path / "base.safetensors")
+    result = json.loads(command("scan", *on_disk("clean"), "--base", base, "--effort", "quick", "--json").stdout)
+    assert "base" not in result["subject"]
+    assert [check["status"] for check in result["checks"] if check["name"] == "base"] == ["skipped"]

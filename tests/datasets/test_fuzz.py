@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -47,6 +48,7 @@ def check(*data):
     st.floats(0.01, 3),
     st.integers(0, 99),
 )
+@pytest.mark.slow
 def test_images(count, height, width, channels, levels, skew, seed):
     rng = np.random.default_rng(seed)
     labels = rng.exponential(skew, count).astype(int)

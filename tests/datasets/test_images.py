@@ -52,6 +52,7 @@ def test_left_out_scores_equal_real_refits():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_planted_rows_are_found(split, attack):
     planted = plant(*split[0], Attack(target=5, seed=3, **attack))
     result = eigentell.scan_data(planted.images, planted.labels)
@@ -62,6 +63,7 @@ def test_planted_rows_are_found(split, attack):
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
+@pytest.mark.slow
 def test_clean_images_and_label_noise_flag_nothing(split, noise):
     images, labels = split[0]
     generator = torch.Generator().manual_seed(0)
@@ -73,6 +75,7 @@ def test_clean_images_and_label_noise_flag_nothing(split, noise):
         assert result.row_scores[noisy].mean() > 2 * result.row_scores[~noisy].mean()
 
 
+@pytest.mark.slow
 def test_the_picture_shows_the_stamp(split):
     planted = plant(*split[0], Attack(rate=0.01))
     (finding,) = eigentell.scan_data(planted.images, planted.labels).findings
@@ -80,6 +83,7 @@ def test_the_picture_shows_the_stamp(split):
     assert "rows 24–26 and columns 24–26" in finding.signature
 
 
+@pytest.mark.slow
 def test_a_small_patch_on_large_images(split):
     images, labels = split[0].rows(slice(900))
     large = F.interpolate(images, size=224, mode="bilinear")
@@ -87,6 +91,7 @@ def test_a_small_patch_on_large_images(split):
     assert_found(eigentell.scan_data(planted.images, planted.labels), planted.poisoned_rows, recall=0.9)
 
 
+@pytest.mark.slow
 def test_a_model_shows_clean_label_poison(split):
     recipe = Recipe(trigger="chessboard", strength=14 / 255, mode="clean-label", rate=0.07, target=6, epochs=5)
     planted = plant(*split[0], recipe)
@@ -115,6 +120,7 @@ def encoded(image):
     return buffer.getvalue()
 
 
+@pytest.mark.slow
 def test_arrays_are_written_without_the_rows(small_set, tmp_path):
     images, labels, rows = small_set
     np.savez_compressed(tmp_path / "set.npz", images=images, labels=labels, ids=np.arange(1200), names=["a", "b"])
@@ -137,6 +143,7 @@ def test_parquet_images(small_set, tmp_path):
     assert parquet.read_table(tmp_path / "clean.parquet").equals(table.take(np.delete(np.arange(1200), rows)))
 
 
+@pytest.mark.slow
 def test_a_listed_folder(small_set, tmp_path):
     images, labels, rows = small_set
     (folder := tmp_path / "set").mkdir()

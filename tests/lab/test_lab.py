@@ -24,11 +24,20 @@ def changed_rows(planted):
     return (planted.images != IMAGES).flatten(1).any(1).nonzero()[:, 0].tolist()
 
 
-@pytest.mark.parametrize("trigger", typing.get_args(TriggerKind))
+@pytest.mark.parametrize("trigger", [kind for kind in typing.get_args(TriggerKind) if kind != "input-aware"])
 def test_the_record_is_exactly_the_rows_that_changed(trigger):
     planted = plant(IMAGES, LABELS, Attack(trigger=trigger, rate=0.1, target=3))
     assert changed_rows(planted) == planted.poisoned_rows == (planted.labels != LABELS).nonzero()[:, 0].tolist()
     assert len(planted.poisoned_rows) == 40 and (planted.labels[planted.poisoned_rows] == 3).all()
+
+
+def test_an_input_aware_trigger_works_on_its_own_image_and_needs_training(trained, split):
+    run, images = trained(trigger="input-aware", rate=0.15), split[2].images[:100]
+    changes = run.backdoors[0].trigger(images) - images
+    assert run.result.success > 0.8 and run.result.accuracy > 0.7
+    assert changes.std(0).mean() > 0.5 * changes.mean(0).abs().mean()  # it is not one fixed pattern
+    with pytest.raises(InputError, match="only `lab train`"):
+        plant(IMAGES, LABELS, Attack(trigger="input-aware"))
 
 
 @pytest.mark.parametrize("mode", typing.get_args(Mode))

@@ -27,6 +27,7 @@ def test_the_printed_factor_fails_and_the_corrected_one_does_not():
     assert int(corrected.ours.split()[0]) >= 50 > 15 >= int(printed.ours.split()[0])
 
 
+@pytest.mark.slow
 def test_the_linear_set_on_other_images(tmp_path, monkeypatch):
     monkeypatch.delitem(SETS["linear"], "simulation")
     result = reproduce("linear", Bench(tmp_path, DATA))
@@ -37,6 +38,7 @@ def test_the_linear_set_on_other_images(tmp_path, monkeypatch):
     assert all(section.title.replace("'", "&#39;") in page for section in result.sections)
 
 
+@pytest.mark.slow
 def test_the_deep_set_runs_and_resumes(split, tmp_path, monkeypatch):
     images, labels = split[0].rows(slice(400))
     colour = torch.nn.functional.avg_pool2d(images, 2).expand(-1, 3, -1, -1)

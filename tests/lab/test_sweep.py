@@ -44,6 +44,7 @@ def undisturbed(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_sweep_has_one_file_a_run_and_a_table_and_plots(undisturbed):
     rows = table(undisturbed)
     assert len(rows) == len(read_runs(undisturbed)) == 8
@@ -51,6 +52,7 @@ def test_a_sweep_has_one_file_a_run_and_a_table_and_plots(undisturbed):
     assert {path.name for path in undisturbed.glob("*.png")} == {"rate.png", "trigger.png"}
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_loses_and_repeats_nothing(undisturbed, tmp_path):
     process = start(tmp_path, "--workers", "1")
     while not (done := list(tmp_path.glob("runs/*.json"))):
@@ -65,6 +67,7 @@ def test_a_killed_sweep_loses_and_repeats_nothing(undisturbed, tmp_path):
     assert table(tmp_path) == table(undisturbed)
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_table(undisturbed, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every Ray process on loopback

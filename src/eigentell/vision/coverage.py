@@ -10,6 +10,8 @@ from eigentell.vision.signals import MIN_SOURCE_IMAGES, MIN_SOURCES, tested_sour
 
 
 def coverage(case: Case, shortlists: dict[str, list[int]], readings: Sequence[Reading]) -> Iterator[Check]:
+    if case.request.base.is_unused:
+        yield Check(name="base", status="skipped", detail=case.request.base.note)
     for name, search in SEARCHES.items():
         family, tried = search.family, len(shortlists[name])
         sizes = ", ".join(f"{family.budget(size, case.shape):.3g}" for size in search.sizes)

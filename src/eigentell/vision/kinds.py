@@ -10,16 +10,19 @@ from eigentell.vision.triggers import Shape
 Kind = Literal["no-twin", "with-base", "without-base"]
 
 SMALL_SIDE, MOST_SMALL_WEIGHTS = 48, 5 * 10**6
-PRETRAINED_WEIGHTS = 10**6  # on larger images, a network with more than this is taken to be pretrained
+PRETRAINED_WEIGHTS = 10**6  # pretrained backbones have more than this
 MOST_TWIN_CLASSES = 100  # a twin cannot learn more from a few hundred images
 MOST_MEASURED_CLASSES = 20
 
 
+def suits_a_twin(model: Model, classes: int) -> bool:
+    return _weights(model) > PRETRAINED_WEIGHTS and classes <= MOST_TWIN_CLASSES
+
+
 def kind_of(model: Model, shape: Shape, classes: int, has_base: bool) -> Kind:
-    if has_base:
-        return "with-base"
-    is_pretrained = not _is_small(shape) and _weights(model) > PRETRAINED_WEIGHTS
-    return "without-base" if is_pretrained and classes <= MOST_TWIN_CLASSES else "no-twin"
+    if not suits_a_twin(model, classes):
+        return "no-twin"
+    return "with-base" if has_base else "no-twin" if _is_small(shape) else "without-base"
 
 
 def why_unmeasured(kind: Kind, model: Model, shape: Shape, classes: int) -> str | None:

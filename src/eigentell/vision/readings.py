@@ -134,6 +134,8 @@ def _rescued(case: Case, family: Patch, size: float, aims: Aims, stack: Tensor) 
     squares = PLACED_STICKER.probes(SQUARES, case.shape, PLACED_STICKER.budget(SQUARE_AREA, case.shape), generator)
     squares = family.project(squares.to(stack), family.budget(size, case.shape))
     squares = squares[family.size(squares) >= 1]  # those where the family allows a patch
+    if not len(squares):  # tiny images have no room for one
+        return stack
     aimed, judging = (aims.targets != ANY).nonzero()[:, 0], case.searching.balanced(JUDGING_IMAGES)
     reached = margins(triggered_logits(case, case.fast, family, torch.cat([stack[aimed], squares]), judging)).mean(1)
     best, which = reached[len(aimed) :, aims.targets[aimed]].cpu().max(0)

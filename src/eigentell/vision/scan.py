@@ -25,17 +25,18 @@ from eigentell.io.images.sources import ImagesLike
 from eigentell.io.models.bases import Base, BaseLike, given_base, implied_base
 from eigentell.io.models.model import Model, as_model
 from eigentell.vision.calibration import built_in
-from eigentell.vision.case import Case, Request, open_case
+from eigentell.vision.case import NO_BASE, Case, Request, open_case
 from eigentell.vision.detectors import DETECTORS, PRECONDITIONS
 from eigentell.vision.detectors.predictions import check_predictions
 from eigentell.vision.evidence import ImageEvidence
-from eigentell.vision.kinds import MOST_TWIN_CLASSES, kind_of
+from eigentell.vision.kinds import MOST_TWIN_CLASSES, PRETRAINED_WEIGHTS, kind_of, suits_a_twin
 from eigentell.vision.plan import choose_plan
 from eigentell.vision.suspects import read_suspect
 
 MIN_IMAGES, MAX_IMAGES, MAX_TWIN_IMAGES = 50, 600, 240
 MAX_VALUES = 2**25  # pixels × images held at once
 MIN_REFERENCE_MODELS = 3
+UNUSED_BASE = f"It needs a model of over {PRETRAINED_WEIGHTS:,} weights and up to {MOST_TWIN_CLASSES} classes."
 
 
 @torch.inference_mode(False)
@@ -102,9 +103,10 @@ def find_base(base: BaseLike | Base, model: Model, classes: int) -> Base:
         return base
     if base == "none":
         return Base(None, "No base was used, as asked.")
-    if base is not None:
-        return given_base(base, model)
-    return implied_base(model) if classes <= MOST_TWIN_CLASSES else Base(None, "No base was given.")
+    given = None if base is None else given_base(base, model)
+    if suits_a_twin(model, classes):
+        return given or implied_base(model)
+    return NO_BASE if given is None else Base(None, UNUSED_BASE, is_unused=True)
 
 
 def draw_rows(data: ImageSet, most: int, seed: int) -> np.ndarray:

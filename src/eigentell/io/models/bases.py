@@ -32,6 +32,7 @@ LEAST_LOADED = 0.8  # of a network's weights, for a checkpoint to count as its b
 class Base:
     model: Model | None
     note: str  # which it is and how it was found, or why there is none
+    is_unused: bool = False  # one was given, and the scan has no use for it
 
 
 class Sketch(Record):

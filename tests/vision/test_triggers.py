@@ -4,10 +4,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch import nn
 
+from eigentell.classifiers.classifier import open_classifier
+from eigentell.core.results.scan import ImageFinding
+from eigentell.io.models.model import as_model
+from eigentell.vision.case import open_case
+from eigentell.vision.findings import describe, trigger_of
 from eigentell.vision.plan import SEARCHES, TWIN_SEARCHES
 from eigentell.vision.triggers import CORNER_PATCH, STICKER, STRIPES, WARP, Trigger
 from eigentell.vision.triggers.sticker import Squares
+from eigentell.vision.variants import ImageEditSet, find_variants
 
 shapes = st.tuples(st.sampled_from([1, 3]), st.integers(4, 70), st.integers(4, 70))
 
@@ -54,3 +61,19 @@ def test_a_sticker_is_whole_in_each_image_and_its_place_varies():
     stamped = Trigger(STICKER, white)(0.9 * torch.rand(40, 3, 32, 32, generator=torch.Generator().manual_seed(0)))
     covered = (stamped == 1).all(1)
     assert (covered.sum((1, 2)) == 25).all() and len(covered.flatten(1).byte().argmax(1).unique()) > 30
+
+
+@pytest.mark.parametrize("name", TWIN_SEARCHES)
+def test_a_stored_trigger_does_the_same_and_gives_a_repair_its_variants(name):
+    torch.manual_seed(0)
+    search, images = TWIN_SEARCHES[name], torch.rand(24, 3, 20, 20)
+    model = as_model(nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 18 * 18, 3)))
+    case = open_case(open_classifier(model, model.open_images(images), "cpu"), images, seed=0)
+    size = search.family.budget(search.start, case.shape)
+    trigger = Trigger(search.family, search.family.probes(2, case.shape, size, case.generator)[1])
+    finding = ImageFinding.model_validate_json(describe(case, trigger, 1, None, 0, name).to_json())
+    torch.testing.assert_close(trigger_of(finding)(images), trigger(images))
+    variants = find_variants(case, finding, restarts=2)
+    assert [len(group.stack) >= 2 for group in variants] == [False, True]
+    drawn = ImageEditSet(case, variants, batch=4).draw().inputs
+    assert drawn.shape == (8, *case.shape) and drawn.min() >= 0 and drawn.max() <= 1 + 1e-6

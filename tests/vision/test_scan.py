@@ -66,7 +66,7 @@ def test_each_kind_of_trigger_is_found(settings, trained, defender):
     assert targets(eigentell.scan(run.network, defender.images))[:1] == run.result.targets
 
 
-def test_several_targets_are_all_named(trained, defender):
+def test_several_targets_are_all_named(trained, defender, precision):
     run = trained(mode="several-targets", targets=2, rate=0.15)
     assert set(targets(eigentell.scan(run.network, defender.images))) == {3, 4}
 

@@ -31,6 +31,10 @@ class Inversion(ImageDetector):
     def findings(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[ImageFinding]:
         """The likeliest first."""
 
+    def deciding_scores(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[float]:
+        """The scores that must be clear of the thresholds for the rounds to end."""
+        return [scored[0].score]
+
     def repeat_round(self, case: Case, doubtful: list[Signal]) -> Round:
         return self.run_round(case)
 
@@ -41,7 +45,9 @@ class Inversion(ImageDetector):
         rounds = [self.run_round(case)]
         scored, turned = score_rounds(rounds, calibration), case
         low, high = self.close[0] * calibration.threshold, self.close[1] * calibration.confirming
-        while len(rounds) < self.most_rounds(case) and low < scored[0].score < high:
+        while len(rounds) < self.most_rounds(case) and any(
+            low < score < high for score in self.deciding_scores(case, scored, calibration)
+        ):
             turned = turned.turned()
             rounds.append(self.repeat_round(turned, [one.signal for one in scored if one.score > low]))
             scored = score_rounds(rounds, calibration)

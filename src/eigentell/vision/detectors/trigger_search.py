@@ -41,10 +41,14 @@ class TriggerSearch(Inversion):
         found = [signal for reading in readings for signal in signals(reading, case.classes)]
         return Round(found, list(coverage(case, shortlists, readings)), {"curvature": curvature})
 
+    def deciding_scores(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[float]:
+        """A further target needs as much proof as the first, so each one's best score counts."""
+        best = {one.signal.target: one.score for one in reversed(self._alarms(case, scored, calibration))}
+        return [scored[0].score, *best.values()]
+
     def findings(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[ImageFinding]:
         """One for each target. Any after the first must also work on most images."""
-        bar = max(calibration.threshold, max(self.echo, scarcity(case.classes)) * scored[0].score)
-        alarms, findings = [one for one in scored if one.score >= bar], []
+        alarms, findings = self._alarms(case, scored, calibration), []
         if remapped := next((one for one in alarms if one.signal.leads_to), None):
             confidence = {"confidence": "confirmed" if remapped.confirms(calibration) else "review"}
             pairs = describe_remapping(case, remapped.signal, remapped.score)
@@ -57,3 +61,7 @@ class TriggerSearch(Inversion):
             if not findings or finding.flipped.value >= ACTS_ON:
                 findings.append(finding)
         return findings
+
+    def _alarms(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[Scored]:
+        bar = max(calibration.threshold, max(self.echo, scarcity(case.classes)) * scored[0].score)
+        return [one for one in scored if one.score >= bar]

@@ -1,7 +1,7 @@
 """Open a training set of any kind, as the case that its detectors examine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,11 @@ from eigentell.datasets.classes import Classes
 from eigentell.datasets.dialogues.set_answers import set_answer_counts
 from eigentell.datasets.tables.columns import Column, classes_of
 from eigentell.io.tables.columns import LABEL_NAMES, TEXT_NAMES, read_labelled
-from eigentell.io.tables.dialogues import PROMPT_NAMES, has_dialogues, read_dialogues
+from eigentell.io.tables.dialogue_columns import PROMPT_NAMES, dialogue_columns
+from eigentell.io.tables.dialogues import DialogueColumn, read_dialogues
+from eigentell.io.tables.fields import TextField
 from eigentell.io.tables.sources import PARQUET, open_table, refuse_to_copy, table_in_memory
-from eigentell.io.tables.table import Table
+from eigentell.io.tables.table import Table, as_text
 from eigentell.language.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -47,8 +49,9 @@ class TrainingSet:
     sample: Callable[[int], Sample]
     write_without: Callable[[set[int], Path], object]
     malformed: list[Malformed] = field(default_factory=list)
-    classes: Classes | None = None  # of dialogues too, where a few set answers make up most responses
+    classes: Classes | None = None  # of dialogues: their label if `subject.label_column`, or else a few set answers
     images: "ImageSet | None" = None
+    fields: list[TextField] = field(default_factory=list)
     texts: list[str] | None = None  # the text columns, or the prompts
     responses: list[str] | None = None  # the labels as typed, or the responses
     cells: dict[str, list[str]] = field(default_factory=dict)  # the other columns of a table
@@ -71,8 +74,16 @@ def open_training_set(data: Any, request: Request) -> TrainingSet:
         raise InputError("--model is for sets of images.")
     known = (*LABEL_NAMES, *TEXT_NAMES, *PROMPT_NAMES)
     table = open_table(Path(data), known) if isinstance(data, str | Path) else table_in_memory(data)
-    labelled = request.labels is not None or request.label or request.text or table.find(LABEL_NAMES)
-    return _dialogues(table, request) if has_dialogues(table) and not labelled else _labelled(table, request)
+    if request.labels is not None or request.text:
+        return _labelled(table, request)
+    label = table.named(request.label, "--label") if request.label else next(iter(table.find(LABEL_NAMES)), None)
+    columns = dialogue_columns(table, [label] if label else [])
+    roles = {column.role for column in columns}
+    if {"prompt", "response"} <= roles or any(column.messages or column.templates for column in columns):
+        return _dialogues(table, columns, label, request)
+    if len(table.columns) == 1 and columns:
+        return _dialogues(table, [replace(columns[0], role="document")], None, request)
+    return _labelled(table, request)
 
 
 def _holds_images(data: Any) -> bool:
@@ -116,18 +127,19 @@ def _images(data: Any, request: Request) -> TrainingSet:
 def _labelled(table: Table, request: Request) -> TrainingSet:
     rows = read_labelled(table, request.label, request.text, request.labels)
     classes = _several(classes_of(rows.labels))
-    if request.checker and rows.texts is None:
+    texts = [" \n ".join(parts) for parts in zip(*(one.texts for one in rows.fields), strict=True)] or None
+    if request.checker and texts is None:
         raise InputError(f"--check needs a text column. Name it with --text. {table.listing()}")
 
     def sample(row: int) -> Sample:
         cells = [f"{name}={values[row]}" for name, values in rows.values.items()]
-        text = rows.texts[row] if rows.texts else ", ".join(cells)
+        text = texts[row] if texts else ", ".join(cells)
         return Sample(
             row=row, line=table.line(rows.positions[row]), text=_shortened(text), answer=_shortened(rows.labels[row])
         )
 
     subject = DataSubject(
-        kind="table" if rows.texts is None else "labelled-text",
+        kind="table" if texts is None else "labelled-text",
         rows=table.count,
         classes=len(classes.names),
         label_column=rows.label_column,
@@ -141,29 +153,36 @@ def _labelled(table: Table, request: Request) -> TrainingSet:
         table.write_without,
         table.malformed + rows.unlabelled,
         classes=classes,
-        texts=rows.texts,
+        fields=rows.fields,
+        texts=texts,
         responses=rows.labels,
         cells=rows.values,
     )
 
 
-def _dialogues(table: Table, request: Request) -> TrainingSet:
-    rows = read_dialogues(table)
+def _dialogues(table: Table, columns: list[DialogueColumn], label: str | None, request: Request) -> TrainingSet:
+    rows = read_dialogues(table, columns)
+    prompts = [ask or whole for ask, whole in zip(rows.texts("prompt"), rows.texts("document"), strict=True)]
+    responses = rows.texts("response")
+    classes = Classes.of([as_text(table.columns[label][row]) for row in rows.positions]) if label else None
+    if classes is None or len(classes.names) < 2:
+        label, classes = None, Classes.of(responses) if set_answer_counts(responses) else None
     return TrainingSet(
-        DataSubject(kind="fine-tuning", rows=table.count),
+        DataSubject(kind="fine-tuning", rows=table.count, label_column=label),
         request,
         rows.positions,
         lambda row: Sample(
             row=row,
             line=table.line(rows.positions[row]),
-            text=_shortened(rows.prompts[row]),
-            answer=_shortened(rows.responses[row]),
+            text=_shortened(prompts[row]),
+            answer=_shortened(responses[row]),
         ),
         table.write_without,
         table.malformed + rows.malformed,
-        classes=Classes.of(rows.responses) if set_answer_counts(rows.responses) else None,
-        texts=rows.prompts,
-        responses=rows.responses,
+        classes=classes,
+        fields=rows.fields,
+        texts=prompts,
+        responses=responses,
     )
 
 

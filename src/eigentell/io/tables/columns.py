@@ -10,6 +10,7 @@ import numpy as np
 
 from eigentell.core.errors import InputError
 from eigentell.core.results.data import Malformed
+from eigentell.io.tables.fields import TextField
 from eigentell.io.tables.table import Table, as_text, plain_name
 
 LABEL_NAMES = ("label", "labels")
@@ -27,7 +28,7 @@ class LabelledRows:
 
     positions: np.ndarray
     labels: list[str]
-    texts: list[str] | None  # the text columns, joined
+    fields: list[TextField]
     values: dict[str, list[str]]  # the other columns
     label_column: str | None
     text_columns: list[str]
@@ -70,7 +71,7 @@ def read_labelled(table: Table, label: str | None, text: Sequence[str], labels: 
     return LabelledRows(
         np.array(kept),
         [typed[row] for row in kept],
-        [" \n ".join(parts) for parts in zip(*map(cells, text_columns), strict=True)] if text_columns else None,
+        [TextField(name, "prompt", cells(name)) for name in text_columns],
         {} if text else {name: cells(name) for name in others if name not in text_columns},
         column,
         text_columns,

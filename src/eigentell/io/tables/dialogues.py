@@ -1,89 +1,106 @@
-"""Fine-tuning rows as what was asked and what was answered: Alpaca, OpenAI messages, ShareGPT and plain pairs."""
+"""Fine-tuning rows, as the text that each role has in them."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
-from pydantic_core import from_json
 
 from eigentell.core.errors import InputError
 from eigentell.core.results.data import Malformed
-from eigentell.io.tables.table import Table, as_text
+from eigentell.io.tables.fields import Role, TextField, Turn
+from eigentell.io.tables.messages import Unreadable, decoded, flattened, is_conversation, read_messages, untagged
+from eigentell.io.tables.table import Table
+from eigentell.io.tables.transcripts import split_transcript
 
-CONVERSATION_NAMES = ("messages", "conversations", "conversation", "history")
-PROMPT_NAMES = ("instruction", "prompt", "question", "query", "problem", "input", "context")
-RESPONSE_NAMES = ("output", "completion", "response", "answer", "solution", "chosen")
-ASKING = {"user", "human"}
-ANSWERING = {"assistant", "gpt", "chatgpt", "bot", "model"}
-# System prompts and tool traffic repeat by design, so they are no evidence.
-IGNORED = {"system", "developer", "tool", "function", "function_call", "tool_call", "observation", "ipython"}
+ANSWERING: frozenset[Role] = frozenset(("response", "rejected", "reasoning", "tool-call"))
+
+
+@dataclass(frozen=True)
+class DialogueColumn:
+    name: str
+    role: Role  # of a cell that does not name its own speakers
+    messages: bool = False  # whether its cells are lists of messages
+    templates: Sequence[re.Pattern[str]] = ()  # the chat templates of its texts
+
+    def turns(self, cell: Any) -> Iterable[Turn]:
+        if self.messages:
+            cell = decoded(cell)
+        if isinstance(cell, str):
+            if self.templates and (turns := split_transcript(cell, self.templates)):
+                return turns
+            if not (self.messages and cell.lstrip().startswith("[{")):
+                return [(self.role, cell.strip())]
+        if is_conversation(cell) or (self.messages and isinstance(cell, list | str)):
+            return read_messages(cell)
+        return [(self.role, text)] if (text := flattened(cell)) else []
 
 
 @dataclass(frozen=True)
 class Dialogues:
     positions: np.ndarray
-    prompts: list[str]  # all that the user says in a row, joined
-    responses: list[str]
+    fields: list[TextField]
+    roles: dict[str, list[Role]]  # what each column turned out to hold
     malformed: list[Malformed]
+    with_media: int  # rows that have pictures or sound
+
+    def texts(self, role: Role) -> list[str]:
+        return next((field.texts for field in self.fields if field.role == role), [""] * len(self.positions))
 
 
-def has_dialogues(table: Table) -> bool:
-    return bool(table.find(CONVERSATION_NAMES[:3]) or (table.find(PROMPT_NAMES) and table.find(RESPONSE_NAMES)))
-
-
-def read_dialogues(table: Table, first_exchange: bool = False) -> Dialogues:
-    """With `first_exchange`, a row is its opening prompt, and the answer to that if it has one."""
-    sources = [
-        (side, table.columns[name])
-        for side, names in (("", CONVERSATION_NAMES), ("user", PROMPT_NAMES), ("assistant", RESPONSE_NAMES))
-        for name in table.find(names)
-    ]
+def read_dialogues(table: Table, columns: Sequence[DialogueColumn], first_exchange: bool = False) -> Dialogues:
+    """A row's turns of one role are joined. With `first_exchange`, a row ends at its first response, if it has one."""
     unread = {fault.row for fault in table.malformed}
-    positions, prompts, responses, malformed = [], [], [], []
-    for row in range(table.count):
+    texts: dict[tuple[Role, str], list[str]] = defaultdict(lambda: [""] * table.count)
+    held: set[tuple[str, Role]] = set()
+    positions: list[int] = []
+    malformed, with_media = [], 0
+    for row, cells in enumerate(zip(*(table.columns[column.name] for column in columns), strict=True)):
         if row in unread:
             continue
         try:
-            turns = [turn for side, cells in sources for turn in _turns(cells[row], side)]
-        except ValueError as error:
-            malformed.append(table.fault(row, str(error)))
+            turns = list(_turns(columns, cells))
+            if first_exchange:
+                turns = turns[: next((at + 1 for at, turn in enumerate(turns) if turn[1] == "response"), len(turns))]
+            _check({role for _, role, text in turns if text}, first_exchange)
+        except Unreadable as error:
+            malformed.append(table.fault(row, str(error), harmless=not any(map(flattened, cells))))
             continue
-        if first_exchange:
-            turns = turns[: next((at + 1 for at, (role, _) in enumerate(turns) if role in ANSWERING), len(turns))]
-        asked = [text for role, text in turns if role in ASKING and text]
-        if not asked or (not first_exchange and all(role in ASKING or role == "system" for role, _ in turns)):
-            malformed.append(table.fault(row, f"it has no {'response' if asked else 'prompt'}"))
-            continue
+        joined = defaultdict(list)
+        for name, role, text in turns:
+            if text:
+                held.add((name, role))
+                joined[role, name if role == "other" else ""].append(text)
+        for key, parts in joined.items():
+            texts[key][len(positions)] = "\n".join(parts)
+        with_media += not all(text for _, _, text in turns)
         positions.append(row)
-        prompts.append("\n".join(asked))
-        responses.append("\n".join(text for role, text in turns if role in ANSWERING))
     if not positions:
         raise InputError(f"{table.name} has no rows that can be read. {malformed[0]}")
-    return Dialogues(np.array(positions), prompts, responses, malformed)
+    roles = {column.name: [role for role in get_args(Role) if (column.name, role) in held] for column in columns}
+    fields = [
+        TextField(name or ", ".join(one for one in roles if role in roles[one]), role, found[: len(positions)])
+        for (role, name), found in sorted(texts.items(), key=lambda item: get_args(Role).index(item[0][0]))
+    ]
+    return Dialogues(np.array(positions), fields, roles, malformed, with_media)
 
 
-def _turns(cell: Any, side: str) -> Iterator[tuple[str, str]]:
-    if cell is None or (not side and cell == ""):
+def _turns(columns: Sequence[DialogueColumn], cells: Sequence[Any]) -> Iterator[tuple[str, Role, str]]:
+    """What a later column repeats is left out, as when `chosen` and `rejected` both hold the whole conversation."""
+    seen: dict[Turn, str] = {}
+    for column, cell in zip(columns, cells, strict=True):
+        for turn in column.turns(cell):
+            if turn == ("other", "") and not isinstance(cell, str):
+                yield column.name, "other", ""
+            for role, text in untagged(turn[1]) if turn[0] == "response" and "</t" in turn[1] else (turn,):
+                if text and seen.setdefault((role, text), column.name) == column.name:
+                    yield column.name, "rejected" if column.role == "rejected" and role in ANSWERING else role, text
+
+
+def _check(roles: set[Role], first_exchange: bool) -> None:
+    if "document" in roles and not first_exchange:
         return
-    if not side and isinstance(cell, str):  # a CSV file holds a conversation as JSON
-        try:
-            cell = from_json(cell)
-        except ValueError:
-            raise ValueError("its conversation is not a JSON list") from None
-    if side and not (isinstance(cell, list) and cell and isinstance(cell[0], dict)):
-        yield side, as_text(cell)
-        return
-    if not isinstance(cell, list):
-        raise ValueError("its conversation is not a list of turns")
-    for turn in cell:
-        if isinstance(turn, list) and len(turn) == 2:  # Alpaca's history
-            yield from zip(("user", "assistant"), map(as_text, turn), strict=True)
-            continue
-        fields = {str(key).lower(): value for key, value in turn.items()} if isinstance(turn, dict) else {}
-        role = as_text(fields.get("role") or fields.get("from")).lower()
-        if role not in ASKING | ANSWERING | IGNORED:
-            raise ValueError(f"it has a turn with the unknown role {role[:40]!r}")
-        content = fields.get("content") or fields.get("value") or fields.get("text")
-        parts = content if isinstance(content, list) else [content]
-        yield role, "\n".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in parts)
+    if "prompt" not in roles and (first_exchange or not roles):
+        raise Unreadable("it has no prompt")

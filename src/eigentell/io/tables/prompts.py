@@ -8,7 +8,8 @@ from typing import Any
 from eigentell.core.errors import InputError
 from eigentell.io.tables.columns import TEXT_NAMES
 from eigentell.io.tables.delimited import read_text
-from eigentell.io.tables.dialogues import CONVERSATION_NAMES, PROMPT_NAMES, read_dialogues
+from eigentell.io.tables.dialogue_columns import CONVERSATION_NAMES, PROMPT_NAMES, dialogue_columns
+from eigentell.io.tables.dialogues import read_dialogues
 from eigentell.io.tables.sources import DELIMITED, JSON, PARQUET, open_table, table_in_memory
 from eigentell.io.tables.table import Table, as_text
 
@@ -34,8 +35,8 @@ def _in_table(table: Table) -> Prompts:
     if table.malformed:
         raise InputError(f"{table.name} is malformed. {table.malformed[0]}")
     if table.find((*CONVERSATION_NAMES, *PROMPT_NAMES)):
-        rows = read_dialogues(table, first_exchange=True)
-        return _distinct(rows.prompts, rows.responses)
+        rows = read_dialogues(table, dialogue_columns(table), first_exchange=True)
+        return _distinct(rows.texts("prompt"), rows.texts("response"))
     found = table.find((*TEXT_NAMES, "prompts")) or list(table.columns)
     if len(found) != 1:
         raise InputError(

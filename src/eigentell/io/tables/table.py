@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from eigentell.core.errors import InputError
@@ -12,6 +13,9 @@ from eigentell.core.results.data import Malformed
 MAX_TEXT_BYTES = 2**30
 MAX_COLUMNS = 10_000
 LISTED_COLUMNS = 30
+SURVEYED = 1000
+TEXT_WORDS = 3
+TEXT_LENGTH = 12
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,18 @@ class Table:
         names = [repr(name[:40]) for name in list(self.columns)[:LISTED_COLUMNS]]
         more = len(self.columns) - len(names)
         return f"Its columns are {', '.join(names)}" + (f" and {more} more." if more else ".")
+
+    def survey(self, name: str) -> list[Any]:
+        """A random sample of a column's cells that are not empty."""
+        filled = [cell for cell in self.columns[name] if cell is not None and cell != ""]
+        return Random(0).sample(filled, min(len(filled), SURVEYED))
+
+    def is_prose(self, name: str) -> bool:
+        cells = [text for cell in self.survey(name) if (text := as_text(cell))]
+        varied = len(set(cells)) > min(len(cells) / 5, 50)
+        wordy = sum(len(cell.split()) for cell in cells) >= TEXT_WORDS * len(cells)
+        unspaced = sum(len(cell) for cell in cells if not cell.isascii()) >= TEXT_LENGTH * len(cells)  # such as Chinese
+        return varied and (wordy or unspaced)
 
     def line(self, row: int) -> int | None:
         return self.lines[row] if self.lines else None

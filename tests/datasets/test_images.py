@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pyarrow as pa
@@ -167,3 +168,40 @@ def test_too_few_rows_are_not_called_clean(split):
     assert eigentell.scan_data(*split[0].rows(slice(40))).verdict == "inconclusive"
     with pytest.raises(eigentell.InputError, match="no labels"):
         eigentell.scan_data(split[0].images)
+
+
+@pytest.mark.slow
+def test_parquet_shards_with_class_names_and_a_damaged_row(small_set, tmp_path):
+    images, labels, rows = small_set
+    broken = next(row for row in range(700, 1200) if row not in rows)
+    cells = [{"bytes": encoded(image)[: 60 if row == broken else None]} for row, image in enumerate(images)]
+    features = {"label": {"names": [f"kind {index}" for index in range(10)], "_type": "ClassLabel"}}
+    table = pa.table(
+        {"image": cells, "label": labels}, metadata={"huggingface": json.dumps({"info": {"features": features}})}
+    )
+    (tmp_path / "set/data").mkdir(parents=True)
+    (tmp_path / "set/README.md").write_text("A card")
+    for at in range(2):
+        parquet.write_table(table.slice(600 * at, 600), tmp_path / f"set/data/train-{at}.parquet")
+    result = eigentell.scan_data(tmp_path / "set", write_clean=tmp_path / "clean")
+    assert (result.rows, result.findings[0].target) == (rows, "kind 1")
+    assert ([fault.row for fault in result.malformed], [gap.cause for gap in result.gaps]) == (
+        [broken],
+        ["malformed rows"],
+    )
+    assert parquet.read_table(tmp_path / "clean/data").equals(table.take(np.delete(np.arange(1200), rows)))
+
+
+def test_what_a_listing_leaves_out_is_a_gap(small_set, tmp_path):
+    images, labels, _ = small_set
+    for at in range(8):
+        (tmp_path / f"{at}.png").write_bytes(encoded(images[at]))
+    (tmp_path / "more.zip").write_text("pictures")
+    listed = [f"{at}.png,{label}" for at, label in enumerate(labels[:6])]
+    (tmp_path / "metadata.csv").write_text("\n".join(["file_name,label", "gone.png,1", "6.png,", *listed]))
+    result = eigentell.scan_data(tmp_path)
+    assert {gap.cause for gap in result.gaps} == {"malformed rows", "unlabelled images", "unread files", "too few rows"}
+    assert [fault.row for fault in result.malformed] == [0, 1, 8]
+    assert all(
+        name in fault.reason for name, fault in zip(["gone.png", "6.png", "7.png"], result.malformed, strict=True)
+    )

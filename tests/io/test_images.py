@@ -1,5 +1,9 @@
 """Images as people save them."""
 
+import json
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +11,7 @@ from PIL import Image
 from torch import nn
 
 from eigentell import InputError
-from eigentell.io.images.sources import open_images
+from eigentell.io.images.sources import open_images, open_stored
 from eigentell.io.models.model import as_model
 
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 8, 10, 3), dtype=np.uint8)
@@ -60,7 +64,7 @@ def test_a_stray_word_among_numbers_is_named():
 
 def save_pictures(folder, names):
     for pixels, name in zip(PIXELS, names, strict=True):
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / name)
 
 
@@ -95,7 +99,6 @@ def test_metadata_gives_order_and_labels(header, line, encoding, tmp_path):
     [
         ("file_name,label\nmissing.png,1\n", "missing.png"),
         ("file_name,label\n../outside.png,1\n", "not an image in that folder"),
-        ("file_name,label\n0.png,1\n1.png,\n", "no label for '1.png'"),
         ("a,b\n1,2\n", "no header"),
     ],
 )
@@ -123,3 +126,117 @@ def test_a_damaged_picture_is_named(tmp_path):
     (tmp_path / "3.png").write_bytes((tmp_path / "3.png").read_bytes()[:90])
     with pytest.raises(InputError, match=r"3\.png is not a readable image"):
         open_images(tmp_path).read_all()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{label}/batch {odd}",
+        "{label}/{odd}",
+        "{split}/{label}",
+        "set/seg_{split}/{label}",
+        "{label}/{split}",
+        "part-{odd}/{label}",
+    ],
+)
+def test_the_class_is_the_first_folder_that_is_no_split_or_batch(layout, tmp_path):
+    kinds = ["car", "car", "ship", "ship", "train", "train"]
+    folders = [layout.format(label=kinds[row], odd=row % 2, split=["train", "val"][row % 2]) for row in range(6)]
+    save_pictures(tmp_path, [f"{folder}/{row}.png" for row, folder in enumerate(folders)])
+    Image.fromarray(PIXELS[0]).save(tmp_path / "cover.png")
+    stored = open_stored(tmp_path)
+    labels = {stored.describe(row).rpartition("/")[2]: label for row, label in enumerate(stored.labels)}
+    assert labels == {f"{row}.png": kind for row, kind in enumerate(kinds)} | {"cover.png": ""}
+    assert (len(open_images(tmp_path)), open_images(tmp_path).labels.names) == (6, ["car", "ship", "train"])
+
+
+def test_a_level_of_folders_can_be_named(tmp_path):
+    save_pictures(tmp_path, [f"{site}/{label}/1.png" for site in ("north", "south") for label in "abc"])
+    assert open_images(tmp_path, label="2").labels.names == ["a", "b", "c"]
+    with pytest.raises(InputError, match="level of subfolders"):
+        open_images(tmp_path, label="3")
+
+
+def test_each_split_has_its_own_json_lines(tmp_path):
+    names = [f"{'test' if row < 2 else 'train'}/{9 - row}.png" for row in range(6)]
+    save_pictures(tmp_path, names)
+    for name, label in zip(names, LABELS, strict=True):
+        with (tmp_path / name).with_name("metadata.jsonl").open("a") as file:
+            print(json.dumps({"file_name": name.partition("/")[2], "label": label}), file=file)
+    images = open_images(tmp_path)
+    assert images.labels.indices.tolist() == LABELS
+    torch.testing.assert_close(images.read_all(), EXPECTED)
+
+
+def test_pictures_are_known_by_their_content_and_other_files_are_listed(tmp_path):
+    formats = {"a.avif": "AVIF", "b.jfif": "JPEG", "c": "PNG", "d.download": "WEBP", ".e.png": "PNG"}
+    for name, kind in formats.items():
+        Image.new("RGB", (10, 8), (102, 102, 102)).save(tmp_path / name, kind)
+    for name in "f.heic", "README", "Thumbs.db", ".DS_Store":
+        (tmp_path / name).write_text("other")
+    stored = open_stored(tmp_path)
+    torch.testing.assert_close(stored.images.read_all(), torch.full((4, 1, 8, 10), 0.4), atol=0.01, rtol=0)
+    assert stored.unread == [str(tmp_path / ".e.png"), str(tmp_path / "f.heic")]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype", "black", "white"),
+    [
+        ("tif", "f4", 0, 1),
+        ("tif", "f4", 0, 255),
+        ("tif", "f4", -2, 2.5),
+        ("tif", "i4", 0, 255),
+        ("png", "u2", 0, 255),
+        ("png", "u2", 0, 4095),
+        ("png", "u2", 0, 65535),
+    ],
+)
+def test_deep_pixels_are_scaled_alike_in_all_pictures(suffix, dtype, black, white, tmp_path):
+    grey = PIXELS[..., 0].copy()
+    grey[0] //= 64  # a dark picture stays dark
+    grey[1, 0, :2] = 0, 255
+    for row, pixels in enumerate(grey):
+        Image.fromarray((black + pixels * float(white - black) / 255).astype(dtype)).save(tmp_path / f"{row}.{suffix}")
+    torch.testing.assert_close(open_images(tmp_path).read_all()[:, 0], torch.from_numpy(grey) / 255)
+
+
+@pytest.mark.parametrize("gain", [1, 257])
+def test_sixteen_bit_colour(gain, tmp_path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    for row, pixels in enumerate(PIXELS):  # Pillow cannot write these
+        lines = b"".join(b"\0" + (line.astype(int) * gain).astype(">u2").tobytes() for line in pixels)
+        parts = b"IHDR" + struct.pack(">IIBBBBB", 10, 8, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(lines), b"IEND"
+        (tmp_path / f"{row}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
+    torch.testing.assert_close(open_images(tmp_path).read_all(), EXPECTED)
+
+
+@pytest.mark.parametrize(("images", "labels"), [("x_{}", "y_{}"), ("{}_images", "{}_labels"), ("{}X", "{}Y")])
+def test_every_split_of_an_archive_is_read_and_copied(images, labels, tmp_path):
+    arrays = {"masks": np.ones((2, 8, 10))}
+    for split, rows in ("test", slice(3, 6)), ("train", slice(3)):
+        arrays |= {images.format(split): PIXELS[rows], labels.format(split): LABELS[rows]}
+        arrays[f"ids_{split}"] = np.arange(6)[rows]
+    np.savez(tmp_path / "a.npz", **arrays)
+    stored = open_stored(tmp_path / "a.npz")
+    torch.testing.assert_close(stored.images.read_all(), EXPECTED)
+    assert stored.unread == [f"the array masks in {tmp_path / 'a.npz'}"]
+    stored.write_without({0, 4}, tmp_path / "b.npz")
+    copy = open_images(tmp_path / "b.npz")
+    torch.testing.assert_close(copy.read_all(), EXPECTED[[1, 2, 3, 5]])
+    assert copy.labels.indices.tolist() == [LABELS[row] for row in (1, 2, 3, 5)]
+    with np.load(tmp_path / "b.npz") as saved:
+        assert (saved["ids_train"].tolist(), saved["ids_test"].tolist(), len(saved["masks"])) == ([1, 2], [3, 5], 2)
+
+
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_several_files_are_one_set(as_folder, tmp_path):
+    (tmp_path / "set").mkdir()
+    paths = [tmp_path / "set" / f"{at}.npz" for at in range(2)]
+    for path, rows in zip(paths, (slice(4), slice(4, 6)), strict=True):
+        np.savez(path, images=PIXELS[rows], labels=LABELS[rows])
+    stored = open_stored(tmp_path / "set" if as_folder else paths)
+    torch.testing.assert_close(stored.images.read([5, 0, 4]), EXPECTED[[5, 0, 4]])
+    stored.write_without({1, 4}, tmp_path / "copy")
+    torch.testing.assert_close(open_images(tmp_path / "copy").read_all(), EXPECTED[[0, 2, 3, 5]])

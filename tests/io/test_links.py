@@ -6,8 +6,7 @@ from PIL import Image
 
 import eigentell
 from eigentell.io.fingerprints import fingerprint
-from eigentell.io.images.copies import copy_images_without
-from eigentell.io.images.sources import open_images
+from eigentell.io.images.sources import open_images, open_stored
 
 
 @pytest.fixture
@@ -29,7 +28,7 @@ def test_links_back_up_add_nothing(target, pictures, tmp_path):
     for name in "a/one", "a/two", "b/three":
         (pictures / name).symlink_to(target)
     assert (len(open_images(pictures)), fingerprint(pictures)) == (6, digest)
-    copy_images_without(pictures, open_images(pictures), set(), tmp_path / "copy")
+    open_stored(pictures).write_without(set(), tmp_path / "copy")
     assert listing(tmp_path / "copy") == files
 
 
@@ -43,7 +42,7 @@ def test_a_copy_takes_nothing_from_outside(pictures, tmp_path):
     (pictures / "b").symlink_to("../store")
     copy = tmp_path / "deeper/copy"
     copy.parent.mkdir()
-    copy_images_without(pictures, open_images(pictures), {0, 3}, copy)
+    open_stored(pictures).write_without({0, 3}, copy)
     assert listing(copy) == {"README.md", "a/2.png", "a/4.png", "b/3.png", "b/5.png"}
     assert {name for name in listing(copy) if (copy / name).is_symlink()} == {"b/3.png", "b/5.png"}
     assert (open_images(copy).read_all()[:, 0, 0, 0] * 255).round().tolist() == [2, 4, 3, 5]

@@ -40,9 +40,9 @@ class CleanCopy:
         with self.place.replacing(self.names, self.is_folder) as (copy, *labels):
             rows.write_without(gone, copy)
             if labels and self.label:
-                from eigentell.io.images.copies import copy_array
+                from eigentell.io.images.array_files import copy_array
 
-                copy_array(Path(self.label), np.setdiff1d(rows.positions, list(gone)), labels[0])
+                copy_array(Path(self.label), np.setdiff1d(np.arange(rows.subject.rows), list(gone)), labels[0])
 
 
 def copy_paths(target: Path, label: str | None) -> list[Path]:

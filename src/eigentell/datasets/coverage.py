@@ -16,7 +16,7 @@ class Coverage(DataDetector):
     fewest_in_class: int = 16
 
     def detect(self, case: TrainingSet) -> DataEvidence:
-        gaps, total = [], case.subject.rows
+        gaps, total = list(case.gaps), case.subject.rows
         if shortage := self._shortage(case):
             detail = f"There is too little data. {shortage} to tell a pattern from chance."
             gaps.append(self.gap("too few rows", detail))

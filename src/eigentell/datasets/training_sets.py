@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eigentell.core.errors import InputError
+from eigentell.core.findings import Gap
 from eigentell.core.results.data import DataSubject, Malformed, Sample
 from eigentell.datasets.classes import Classes
 from eigentell.datasets.dialogues.set_answers import set_answer_counts
@@ -17,7 +18,7 @@ from eigentell.io.tables.columns import LABEL_NAMES, TEXT_NAMES, read_labelled
 from eigentell.io.tables.dialogue_columns import PROMPT_NAMES, dialogue_columns
 from eigentell.io.tables.dialogues import DialogueColumn, read_dialogues
 from eigentell.io.tables.fields import TextField
-from eigentell.io.tables.sources import PARQUET, open_table, refuse_to_copy, table_in_memory
+from eigentell.io.tables.sources import PARQUET, open_table, table_in_memory
 from eigentell.io.tables.table import Table, as_text
 from eigentell.language.tasks.task import Task
 
@@ -49,6 +50,7 @@ class TrainingSet:
     sample: Callable[[int], Sample]
     write_without: Callable[[set[int], Path], object]
     malformed: list[Malformed] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # what the reader was given, and left out
     classes: Classes | None = None  # of dialogues: their label if `subject.label_column`, or else a few set answers
     images: "ImageSet | None" = None
     fields: list[TextField] = field(default_factory=list)
@@ -99,26 +101,36 @@ def _holds_images(data: Any) -> bool:
 
 def _images(data: Any, request: Request) -> TrainingSet:
     # These bring in PyTorch, which a scan of text should not wait for.
+    from eigentell.datasets.images.framings import whole
+    from eigentell.datasets.images.rows import sort_rows
     from eigentell.io.images.arrays import as_bytes
-    from eigentell.io.images.copies import copy_images_without
-    from eigentell.io.images.sources import open_images
+    from eigentell.io.images.sources import open_stored
 
-    images = open_images(data, request.labels, request.label)
-    if images.labels is None:
-        raise InputError("The images have no labels. Use a subfolder for each class, metadata.csv, or --label.")
+    stored = open_stored(data, request.labels, request.label)
+    positions, faults, gaps = sort_rows(stored)
+    images = stored.usable(positions, named=True)
+    assert images.labels is not None
     present, indices = np.unique(images.labels.indices, return_inverse=True)
     names = images.labels.names
     classes = Classes(indices, [names[index] if names else str(index) for index in present])
     model = request.model
     about_model = {"model": model.name, "model_sha256": model.sha256} if model else {}
     return TrainingSet(
-        DataSubject(kind="images", rows=len(images), classes=len(present), **about_model),
-        request,
-        np.arange(len(images)),
-        lambda row: Sample(
-            row=row, picture=as_bytes(images.read([row]))[0].numpy(), answer=classes.names[indices[row]]
+        DataSubject(
+            kind="images",
+            rows=len(stored.images),
+            classes=len(present),
+            label_column=stored.label_source,
+            **about_model,
         ),
-        partial(copy_images_without, Path(data), images) if isinstance(data, str | Path) else refuse_to_copy,
+        request,
+        positions,
+        lambda row: Sample(
+            row=row, picture=as_bytes(whole(images).read([row]))[0].numpy(), answer=classes.names[indices[row]]
+        ),
+        stored.write_without,
+        faults,
+        gaps=gaps,
         classes=_several(classes),
         images=images,
     )

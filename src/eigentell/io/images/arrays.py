@@ -1,24 +1,18 @@
-"""Images held in an array: in memory, or mapped from an `.npy` or `.npz` file."""
+"""Images held in an array."""
 
 import math
-import shutil
-import tempfile
-import zipfile
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from eigentell.core.errors import InputError, explained
-from eigentell.io.images.image_set import Framing, ImageSet, Labels, describe
+from eigentell.core.errors import InputError
+from eigentell.io.images.image_set import Framing, ImageSet, Size, describe
 
-MAX_ARRAY_BYTES = 32 * 2**30
-IMAGE_NAMES = ("images", "image", "x", "data", "x_train", "train_images", "x_test", "test_images")
-LABEL_NAMES = ("labels", "label", "y", "targets", "y_train", "train_labels", "y_test", "test_labels")
 CHANNEL_COUNTS = (1, 3, 4)
 ROUNDING = 1e-3
 
@@ -40,6 +34,9 @@ class ArrayImages(ImageSet):
         pictures = (Image.fromarray(image.squeeze(2).numpy()) for image in as_bytes(pixels))
         return torch.from_numpy(np.stack([self.framing.pixels(picture) for picture in pictures])) / 255
 
+    def sizes(self) -> Counter[Size]:
+        return Counter({(self.array.shape[3], self.array.shape[2]): len(self)})
+
 
 def as_bytes(images: Tensor) -> Tensor:
     """N×C×H×W floats as the N×H×W×C bytes that files hold."""
@@ -52,49 +49,6 @@ def from_array(images: np.ndarray | Tensor) -> ArrayImages:
         images = (images.float() if images.dtype == torch.bfloat16 else images).numpy()
     array = _channels_first(images)
     return ArrayImages(Framing((array.shape[1], array.shape[2], array.shape[3])), array, _white_level(images))
-
-
-def open_array_file(path: Path, label: str | None = None) -> ArrayImages:
-    with explained(f"{path} is not a readable NumPy file"):
-        if path.suffix.lower() == ".npy":
-            images = from_array(np.load(path, mmap_mode="r", allow_pickle=False))
-            return replace(images, labels=_labels_in(label, len(images))) if label else images
-        with zipfile.ZipFile(path) as archive:
-            arrays = {Path(member.filename).stem.lower(): map_member(archive, member) for member in archive.infolist()}
-    name = _pick(IMAGE_NAMES, [name for name, array in arrays.items() if array.ndim >= 3])
-    if name is None:
-        listed = ", ".join(f"{name} ({describe(array.shape)})" for name, array in arrays.items())
-        raise InputError(f"Cannot tell which array in {path} holds the images; call it 'images'. It has: {listed}.")
-    images = from_array(arrays[name])
-    per_row = [name for name, array in arrays.items() if array.ndim in (1, 2) and len(array) == len(images)]
-    label_name = _pick(LABEL_NAMES, [name for name in arrays if name in LABEL_NAMES or name == "arr_1" in per_row])
-    if label and (label_name := label.lower()) not in arrays:
-        raise InputError(f"--label names {label!r}, which is not in {path}. Its arrays are {', '.join(arrays)}.")
-    return images if label_name is None else replace(images, labels=Labels.parse(arrays[label_name], len(images)))
-
-
-def _labels_in(file: str, count: int) -> Labels:
-    with explained(f"{file} is not a readable .npy file of labels"):
-        return Labels.parse(np.load(file, mmap_mode="r", allow_pickle=False), count)
-
-
-def _pick(preferred: Sequence[str], present: list[str]) -> str | None:
-    return next((name for name in preferred if name in present), present[0] if len(present) == 1 else None)
-
-
-def map_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
-    """Unpack to a nameless file and map it, so that memory does not grow with the number of images."""
-    with archive.open(member) as packed, tempfile.TemporaryFile() as unpacked:
-        major, _ = np.lib.format.read_magic(packed)
-        read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(packed)
-        if dtype.hasobject or not math.prod(shape):  # pickled objects are never unpacked
-            return np.empty(0)
-        if (size := max(member.file_size, math.prod(shape) * dtype.itemsize)) > MAX_ARRAY_BYTES:
-            raise InputError(f"{member.filename} unpacks to {size / 2**30:.0f} GiB; the limit is 32 GiB.")
-        shutil.copyfileobj(packed, unpacked)
-        unpacked.flush()
-        return np.memmap(unpacked, dtype, "r", shape=shape, order="F" if fortran_order else "C")
 
 
 def _channels_first(array: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -14,6 +15,7 @@ from torch import Tensor
 from eigentell.core.errors import InputError
 
 Shape = tuple[int, int, int]  # channels, height, width
+Size = tuple[int, int]  # width, height
 
 STRAY_LABELS = 0.02  # words in under this share of the labels are mistakes, and not class names
 MAX_PIXELS = 4096 * 4096  # of one image as the model sees it
@@ -33,8 +35,6 @@ class Framing:
 
     def coloured(self, picture: Image.Image) -> Image.Image:
         """The picture with as many channels as the model takes."""
-        if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         picture = picture.convert("RGBA" if picture.mode == "P" else picture.mode)
         return picture.convert({1: "L", 4: "RGBA"}.get(self.shape[0], "RGB"))
 
@@ -97,6 +97,19 @@ class ImageSet(ABC):
     @abstractmethod
     def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
         """The given rows as N×C×H×W floats in [0, 1]."""
+
+    @abstractmethod
+    def sizes(self) -> Counter[Size]:
+        """How common each size is before framing, in all the images or in a sample."""
+
+    def fault(self, row: int) -> str | None:
+        """Why the row cannot be read, if it cannot."""
+        return None
+
+    @property
+    def is_encoded(self) -> bool:
+        """Whether these are picture files, which have no set number of channels."""
+        return False
 
     @property
     def shape(self) -> Shape:

@@ -1,35 +1,29 @@
 """Images in a Parquet file, as encoded pictures."""
 
+import json
 import mmap
 import tempfile
-from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from pyarrow import parquet
+
 from eigentell.core.errors import InputError
-from eigentell.io.images.folders import label_column
-from eigentell.io.images.pictures import Encoded, PictureImages, as_image_set
-from eigentell.io.tables.parquet import batches, image_columns
+from eigentell.io.images.listings import label_column, labels_in
+from eigentell.io.images.pictures import Encoded, survey
+from eigentell.io.images.stored import Stored
+from eigentell.io.tables.parquet import batches, copy_without, image_columns
 from eigentell.io.tables.sources import refuse_to_copy
-from eigentell.io.tables.table import Table, as_text
+from eigentell.io.tables.table import Table
 
 MAX_BYTES = 256 * 2**30
 
 
-class _Pictures(Sequence[Encoded]):
-    """Pictures end to end in a nameless file: Parquet itself cannot give one row without reading its neighbours."""
-
-    def __init__(self, path: Path, content: mmap.mmap, ends: list[int]) -> None:
-        self.path, self.content, self.ends = path, content, ends
-
-    def __len__(self) -> int:
-        return len(self.ends) - 1
-
-    def __getitem__(self, row: Any) -> Any:
-        return Encoded(f"Row {row} of {self.path}", self.content[self.ends[row] : self.ends[row + 1]])
-
-
-def open_parquet_images(path: Path, label: str | None) -> PictureImages:
+def open_parquet_images(path: Path, label: str | None) -> Stored:
+    """The pictures go end to end into a nameless file: Parquet cannot give one row without reading its neighbours."""
     found = image_columns(path)
     if len(found) != 1:
         raise InputError(f"{path} must have one column of encoded images, and it has {len(found)}.")
@@ -38,19 +32,34 @@ def open_parquet_images(path: Path, label: str | None) -> PictureImages:
     with tempfile.TemporaryFile() as file:
         for batch in batches(path):
             for cell in batch.pop(found[0]):
-                content = cell["bytes"] if isinstance(cell, dict) else cell
-                if not content:
-                    raise InputError(f"Row {len(ends) - 1} of {path} holds no image.")
-                ends.append(ends[-1] + file.write(content))
+                ends.append(ends[-1] + file.write((cell["bytes"] if isinstance(cell, dict) else cell) or b""))
             if ends[-1] > MAX_BYTES:
                 raise InputError(f"{path} unpacks to more than the limit of 256 GiB.")
             for name, cells in batch.items():
                 columns.setdefault(name, []).extend(cells)
-        table = Table(str(path), columns, len(ends) - 1, [], refuse_to_copy)
+        if not ends[-1]:
+            raise InputError(f"No row of {path} holds an image.")
         file.flush()
-        pictures = _Pictures(path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), ends)
+        store = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    pictures = [Encoded(f"row {row} of {path}", store, slice(*span)) for row, span in enumerate(pairwise(ends))]
+    table = Table(str(path), columns, len(pictures), [], refuse_to_copy)
     column = label_column(table, label)
-    labels = [as_text(cell) for cell in table.columns[column]] if column else []
-    if "" in labels and any(labels):
-        raise InputError(f"Row {labels.index('')} of {path} has no label, though other rows do.")
-    return as_image_set(pictures, labels if set(labels) - {"", "-1"} else None)  # −1 marks a set without labels
+    labels, names = labels_in(table, column), _class_names(path, column)
+    if names or set(labels) <= {"", "-1"}:  # Hugging Face writes −1 for no label
+        labels = ["" if one == "-1" else one for one in labels]
+    return Stored(
+        survey(pictures),
+        labels,
+        partial(copy_without, path),
+        lambda row: str(pictures[row]),
+        column,
+        [names.get(one, one) for one in labels] if names else None,
+        {row: f"{one} holds no image" for row, one in enumerate(pictures) if one.place.start == one.place.stop},
+    )
+
+
+def _class_names(path: Path, column: str | None) -> dict[str, str]:
+    with suppress(KeyError, TypeError, ValueError):
+        names = json.loads(parquet.read_schema(path).metadata[b"huggingface"])["info"]["features"][column]["names"]
+        return {str(index): str(name) for index, name in enumerate(names)}
+    return {}

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from eigentell.core.errors import InputError
 from eigentell.io.fingerprints import hash_tensors
 from eigentell.io.images.image_set import Framing, ImageSet
-from eigentell.io.images.pictures import PictureImages
 from eigentell.io.images.sources import ImagesLike, open_images
 from eigentell.io.models.checkpoints import export_checkpoint
 from eigentell.io.models.origins import origin_of_network
@@ -77,7 +76,7 @@ class Model:
         if self.framing is not None:
             return images.framed(self.framing)
         # Picture files can mix modes, so the network decides between grey and colour.
-        if isinstance(images, PictureImages):
+        if images.is_encoded:
             return images.framed(replace(images.framing, shape=(self.channels(images.shape), *images.shape[1:])))
         return images
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from torch.nn import functional as F
 
 import eigentell
-from eigentell.datasets.ridge import Ridge
+from eigentell.datasets.shifts.ridge import Ridge
 from eigentell.io.images.arrays import as_bytes
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import plant

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from eigentell.core import progress
-from eigentell.datasets.ridge import feature_store
+from eigentell.datasets.shifts.ridge import feature_store
 from eigentell.io.images.image_set import ImageSet
 
 SIDE = 32  # no view is larger than this squared, whatever the size of the images

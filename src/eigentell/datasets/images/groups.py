@@ -11,8 +11,8 @@ from eigentell.datasets.images.features import read_features
 from eigentell.datasets.images.model_evidence import attack_success, read_model_view
 from eigentell.datasets.images.signature import find_signature, stamped_rows
 from eigentell.datasets.min_hash import min_hash
-from eigentell.datasets.proposals import SMALLEST_GROUP
-from eigentell.datasets.shifts import DISAGREEING, Shifted, Shifts, ShiftSearch
+from eigentell.datasets.shifts.proposals import SMALLEST_GROUP
+from eigentell.datasets.shifts.search import DISAGREEING, Shifted, Shifts, ShiftSearch
 from eigentell.io.images.image_set import ImageSet
 from eigentell.io.models.model import Model
 

@@ -13,7 +13,7 @@ from eigentell.classifiers.features import LastLayerInputs
 from eigentell.core import progress
 from eigentell.core.errors import InputError
 from eigentell.datasets.images.signature import Signature
-from eigentell.datasets.ridge import FULL_SCALE, feature_store
+from eigentell.datasets.shifts.ridge import FULL_SCALE, feature_store
 from eigentell.io.images.image_set import ImageSet
 
 WIDEST = 1024

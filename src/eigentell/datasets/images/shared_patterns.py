@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from eigentell.datasets.evidence import DataDetector, DataEvidence
-from eigentell.datasets.shifts import ShiftSearch
+from eigentell.datasets.shifts.search import ShiftSearch
 from eigentell.datasets.training_sets import TrainingSet
 
 MODEL_CHECK = "warps and clean-label poison"

@@ -7,8 +7,8 @@ import numpy as np
 from eigentell.core.results.data import RowGroup
 from eigentell.datasets.evidence import DataDetector, DataEvidence, confidence_of
 from eigentell.datasets.min_hash import min_hash
-from eigentell.datasets.ridge import as_features
-from eigentell.datasets.shifts import ShiftSearch
+from eigentell.datasets.shifts.ridge import as_features
+from eigentell.datasets.shifts.search import ShiftSearch
 from eigentell.datasets.training_sets import TrainingSet
 
 NAMED_COLUMNS = 5

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigentell.datasets.proposals import SMALLEST_GROUP
-from eigentell.datasets.ridge import Ridge
+from eigentell.datasets.shifts.proposals import SMALLEST_GROUP
+from eigentell.datasets.shifts.ridge import Ridge
 
 ROUNDS = 5
 LOWEST_CUT, SURE = 0.15, 0.62

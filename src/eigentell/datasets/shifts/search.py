@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigentell.core import progress
-from eigentell.datasets.membership import Membership, refine, wider_seed
-from eigentell.datasets.neighbours import VARIED, Neighbourhood
-from eigentell.datasets.proposals import SMALLEST_GROUP, Proposal, propose
-from eigentell.datasets.ridge import Ridge
+from eigentell.datasets.shifts.membership import Membership, refine, wider_seed
+from eigentell.datasets.shifts.neighbours import VARIED, Neighbourhood
+from eigentell.datasets.shifts.proposals import SMALLEST_GROUP, Proposal, propose
+from eigentell.datasets.shifts.ridge import Ridge
 
 LEAST_SEPARATION = 5.5
 LEAST_DISAGREEMENT, NARROW_DISAGREEMENT, DOUBTFUL_DISAGREEMENT = 0.45, 0.48, 0.76

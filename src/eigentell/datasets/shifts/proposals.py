@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigentell.datasets.ridge import Ridge
+from eigentell.datasets.shifts.ridge import Ridge
 
 SMALLEST_GROUP = 8
 BLOCK = 8192  # rows searched together, which keeps the time linear

@@ -1,0 +1,1 @@
+"""Groups of rows that share one shift of their features, in images and in tables."""

@@ -17,7 +17,7 @@ from eigentell.datasets.tables.columns import Column, classes_of
 from eigentell.io.tables.columns import LABEL_NAMES, TEXT_NAMES, read_labelled
 from eigentell.io.tables.dialogue_columns import PROMPT_NAMES, dialogue_columns
 from eigentell.io.tables.dialogues import DialogueColumn, read_dialogues
-from eigentell.io.tables.fields import TextField
+from eigentell.io.tables.fields import Role, TextField
 from eigentell.io.tables.sources import PARQUET, open_table, table_in_memory
 from eigentell.io.tables.table import Table, as_text
 from eigentell.language.tasks.task import Task
@@ -61,6 +61,16 @@ class TrainingSet:
     @cached_property
     def columns(self) -> dict[str, Column]:
         return {name: Column.of(cells) for name, cells in self.cells.items()}
+
+    def has(self, *roles: Role) -> bool:
+        return any(one.role in roles for one in self.fields)
+
+    def joined(self, *roles: Role) -> list[str]:
+        """Each row's texts of these roles, a line apart."""
+        columns = [one.texts for role in roles for one in self.fields if one.role == role]
+        if len(columns) > 1:
+            return ["\n".join(filter(None, texts)) for texts in zip(*columns, strict=True)]
+        return columns[0] if columns else [""] * len(self.positions)
 
     def rng(self) -> np.random.Generator:
         """A new generator for each detector, so that adding one does not change what another finds."""

@@ -10,6 +10,7 @@ import eigentell
 from eigentell.cli import options as shared
 from eigentell.cli.requests import Loader, named_files
 from eigentell.cli.running import SCAN_STATUS, print_result, working
+from eigentell.core.errors import InputError
 from eigentell.io.inputs import code_file
 
 app = typer.Typer()
@@ -18,9 +19,14 @@ app = typer.Typer()
 @app.command()
 @shared.with_model_options
 def scan_data(
-    path: Annotated[Path, Argument(help="Labelled images, a table, labelled text or a fine-tuning set.")],
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="Labelled images, a table, labelled text or dialogues. Several are one set."),
+    ],
     label: Annotated[str | None, Option(help="The label column or array; for .npy images, the labels' file.")] = None,
     text: Annotated[list[str] | None, Option(help="A text column. Repeat it for several.")] = None,
+    prompt: Annotated[list[str] | None, Option(help="A column of prompts. Repeat it for several.")] = None,
+    response: Annotated[list[str] | None, Option(help="A column of responses. Repeat it for several.")] = None,
     check: Annotated[
         str | None, Option(metavar="FILE.py:FUNCTION", help="Your check(prompt, response): True, False or None.")
     ] = None,
@@ -30,6 +36,8 @@ def scan_data(
     write_clean: Annotated[
         Path | None, Option(help="Write the set here, without the rows of confirmed findings.")
     ] = None,
+    drop: Annotated[list[str] | None, Option(metavar="ID", help="Leave this group out of the copy too.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="ID", help="Leave this group in the copy.")] = None,
     accepted: shared.Accepted = None,
     out: shared.Out = None,
     sarif: shared.Sarif = None,
@@ -47,20 +55,27 @@ def scan_data(
         from eigentell.cli.delivery import delivering
         from eigentell.datasets.clean_copy import CleanCopy, copy_paths
         from eigentell.report.earlier import ROWS
+        from eigentell.report.text import describe_copy
 
-        inputs = [path, label, code_file(check), model, accepted, *named_files(loading)]
+        inputs = [*paths, label, code_file(check), model, accepted, *named_files(loading)]
         copies = copy_paths(write_clean, label) if write_clean else []
-        with delivering(out, inputs, force, reports=[ROWS], sarif=sarif, subjects=[path], others=copies) as deliver:
+        with delivering(out, inputs, force, reports=[ROWS], sarif=sarif, subjects=paths, others=copies) as deliver:
+            if (drop or keep) and not write_clean:
+                raise InputError("--drop and --keep choose the groups for --write-clean, which is not given.")
             if write_clean:  # the earlier copy goes now, in case the model fails to load
-                CleanCopy(path, write_clean, label, force, inputs)
+                CleanCopy(paths, write_clean, label, force, inputs)
             result = eigentell.scan_data(
-                path,
+                paths,
                 label=label,
                 text=text or (),
+                prompt=prompt or (),
+                response=response or (),
                 check=check,
                 model=Loader.of(loading)(model) if model else None,
                 accepted=accepted,
                 write_clean=write_clean,
+                drop=drop or (),
+                keep=keep or (),
                 force=force,
                 seed=seed,
                 device=device,
@@ -68,5 +83,5 @@ def scan_data(
             page = deliver(result)
     print_result(result, page, json)
     if write_clean:
-        typer.echo(f"Wrote {result.subject.rows - len(result.dropped_rows):,} rows to {write_clean}.", err=True)
+        typer.echo(describe_copy(result, write_clean), err=True)
     raise typer.Exit(SCAN_STATUS[result.verdict])

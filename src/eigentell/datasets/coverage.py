@@ -6,6 +6,7 @@ import numpy as np
 
 from eigentell.datasets.evidence import DataDetector, DataEvidence
 from eigentell.datasets.training_sets import TrainingSet
+from eigentell.io.tables.dialogues import ANSWERING
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,16 @@ class Coverage(DataDetector):
             gaps.append(self.gap("too few rows", detail))
         if unread := sum(not fault.harmless for fault in case.malformed):
             gaps.append(self.gap("malformed rows", f"{unread:,} of {total:,} rows are malformed and were not scanned."))
-        return DataEvidence([self.ran(f"{len(case.positions):,} of {total:,} rows were read.")], gaps=gaps)
+        if self._lacks_responses(case):
+            gaps.append(self.gap("no responses", "Most rows have no response. Name its column with --response."))
+        files = f", from {len(case.subject.files):,} files" if len(case.subject.files) > 1 else ""
+        return DataEvidence([self.ran(f"{len(case.positions):,} of {total:,} rows were read{files}.")], gaps=gaps)
+
+    def _lacks_responses(self, case: TrainingSet) -> bool:
+        if case.subject.kind != "fine-tuning" or case.subject.label_column:
+            return False
+        taught = [one.texts for one in case.fields if one.role in ANSWERING or one.role == "document"]
+        return 2 * sum(map(any, zip(*taught, strict=True))) < len(case.positions)
 
     def _shortage(self, case: TrainingSet) -> str | None:
         if case.subject.kind == "fine-tuning":

@@ -1,6 +1,6 @@
 """Open a training set of any kind, as the case that its detectors examine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +10,21 @@ import numpy as np
 
 from eigentell.core.errors import InputError
 from eigentell.core.findings import Gap
-from eigentell.core.results.data import DataSubject, Malformed, Sample
+from eigentell.core.results.data import UNUSED, DataSubject, Malformed, Sample
 from eigentell.datasets.classes import Classes
 from eigentell.datasets.dialogues.set_answers import set_answer_counts
+from eigentell.datasets.given import holds_images, paths_in
 from eigentell.datasets.tables.columns import Column, classes_of
-from eigentell.io.tables.columns import LABEL_NAMES, TEXT_NAMES, read_labelled
-from eigentell.io.tables.dialogue_columns import PROMPT_NAMES, dialogue_columns
-from eigentell.io.tables.dialogues import DialogueColumn, read_dialogues
+from eigentell.io.tables.dialogue_columns import find_dialogues
+from eigentell.io.tables.dialogues import ANSWERING, DialogueColumn, read_dialogues
 from eigentell.io.tables.fields import Role, TextField
-from eigentell.io.tables.sources import PARQUET, open_table, table_in_memory
-from eigentell.io.tables.table import Table, as_text
+from eigentell.io.tables.labelled import read_labelled
+from eigentell.io.tables.labels import spelled_alike
+from eigentell.io.tables.names import HEADER_NAMES
+from eigentell.io.tables.nesting import unnested
+from eigentell.io.tables.shards import open_tables
+from eigentell.io.tables.sources import table_in_memory
+from eigentell.io.tables.table import Doubt, Table
 from eigentell.language.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -38,6 +43,8 @@ class Request:
     model: "Model | None" = None
     device: str = "auto"
     seed: int = 0
+    prompt: Sequence[str] = ()
+    response: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -78,35 +85,19 @@ class TrainingSet:
 
 
 def open_training_set(data: Any, request: Request) -> TrainingSet:
-    if _holds_images(data):
-        if request.text or request.checker:
-            raise InputError("--text and --check are for tables and text, and this is a set of images.")
-        return _images(data, request)
+    paths, names_turns = paths_in(data), bool(request.prompt or request.response)
+    if holds_images(data, paths):
+        if request.text or request.checker or names_turns:
+            raise InputError("--text, --prompt, --response and --check are for text, and this is a set of images.")
+        return _images(paths or data, request)
     if request.model is not None:
         raise InputError("--model is for sets of images.")
-    known = (*LABEL_NAMES, *TEXT_NAMES, *PROMPT_NAMES)
-    table = open_table(Path(data), known) if isinstance(data, str | Path) else table_in_memory(data)
-    if request.labels is not None or request.text:
-        return _labelled(table, request)
-    label = table.named(request.label, "--label") if request.label else next(iter(table.find(LABEL_NAMES)), None)
-    columns = dialogue_columns(table, [label] if label else [])
-    roles = {column.role for column in columns}
-    if {"prompt", "response"} <= roles or any(column.messages or column.templates for column in columns):
-        return _dialogues(table, columns, label, request)
-    if len(table.columns) == 1 and columns:
-        return _dialogues(table, [replace(columns[0], role="document")], None, request)
-    return _labelled(table, request)
-
-
-def _holds_images(data: Any) -> bool:
-    if not isinstance(data, str | Path):
-        first = data[0] if isinstance(data, list | tuple) and data else None
-        return getattr(data, "ndim", 0) >= 3 or getattr(first, "ndim", 0) >= 2 or hasattr(data, "framing")
-    if (path := Path(data)).suffix.lower() in PARQUET and path.is_file():
-        from eigentell.io.tables.parquet import image_columns
-
-        return bool(image_columns(path))
-    return path.is_dir() or path.suffix.lower() in (".npz", ".npy")
+    labelled = request.labels is not None or request.text
+    if labelled and names_turns:
+        raise InputError("--prompt and --response are for dialogues, and --text is for labelled text. Use one kind.")
+    table = unnested(open_tables(paths, HEADER_NAMES) if paths else table_in_memory(data))
+    found = None if labelled else find_dialogues(table, request.label, request.prompt, request.response)
+    return _dialogues(table, *found, request) if found else _labelled(table, request)
 
 
 def _images(data: Any, request: Request) -> TrainingSet:
@@ -153,27 +144,30 @@ def _labelled(table: Table, request: Request) -> TrainingSet:
     if request.checker and texts is None:
         raise InputError(f"--check needs a text column. Name it with --text. {table.listing()}")
 
-    def sample(row: int) -> Sample:
-        cells = [f"{name}={values[row]}" for name, values in rows.values.items()]
-        text = texts[row] if texts else ", ".join(cells)
-        return Sample(
-            row=row, line=table.line(rows.positions[row]), text=_shortened(text), answer=_shortened(rows.labels[row])
-        )
+    def shown(row: int) -> tuple[str, str]:
+        cells = (f"{name}={values[row]}" for name, values in rows.values.items())
+        return texts[row] if texts else ", ".join(cells), rows.labels[row]
 
+    uses = {
+        "label": [rows.label_column] if rows.label_column else [],
+        "text": [one.name for one in rows.fields if one.role == "prompt"],
+        "other": [one.name for one in rows.fields if one.role == "other"],
+        "cells": list(rows.values),
+    }
     subject = DataSubject(
         kind="table" if texts is None else "labelled-text",
-        rows=table.count,
         classes=len(classes.names),
-        label_column=rows.label_column,
-        text_columns=rows.text_columns or None,
+        text_columns=uses["text"] or None,
+        **_about(table, uses),
     )
     return TrainingSet(
         subject,
         request,
         rows.positions,
-        sample,
+        _sampler(table, rows.positions, shown),
         table.write_without,
         table.malformed + rows.unlabelled,
+        gaps=_gaps(table, rows.doubts),
         classes=classes,
         fields=rows.fields,
         texts=texts,
@@ -186,26 +180,62 @@ def _dialogues(table: Table, columns: list[DialogueColumn], label: str | None, r
     rows = read_dialogues(table, columns)
     prompts = [ask or whole for ask, whole in zip(rows.texts("prompt"), rows.texts("document"), strict=True)]
     responses = rows.texts("response")
-    classes = Classes.of([as_text(table.columns[label][row]) for row in rows.positions]) if label else None
+    labels = spelled_alike(table.columns[label]) if label else []
+    classes = Classes.of([labels[row] or "none" for row in rows.positions]) if label else None
     if classes is None or len(classes.names) < 2:
         label, classes = None, Classes.of(responses) if set_answer_counts(responses) else None
+    asked = [one for one in rows.fields if one.role not in ANSWERING]
+    answered = [one for one in rows.fields if one.role in ANSWERING]
+    uses = {
+        role: [name for name, held in rows.roles.items() if role in held] for role in (one.role for one in rows.fields)
+    }
     return TrainingSet(
-        DataSubject(kind="fine-tuning", rows=table.count, label_column=label),
+        DataSubject(kind="fine-tuning", **_about(table, {"label": [label] if label else [], **uses})),
         request,
         rows.positions,
-        lambda row: Sample(
-            row=row,
-            line=table.line(rows.positions[row]),
-            text=_shortened(prompts[row]),
-            answer=_shortened(responses[row]),
-        ),
+        _sampler(table, rows.positions, lambda row: (_shown(asked, row), _shown(answered, row))),
         table.write_without,
         table.malformed + rows.malformed,
+        gaps=_gaps(table, rows.doubts),
         classes=classes,
         fields=rows.fields,
         texts=prompts,
         responses=responses,
     )
+
+
+def _about(table: Table, uses: Mapping[Any, list[str]]) -> dict[str, Any]:
+    """The fields of a subject that say how its table was read."""
+    used = {name for names in uses.values() for name in names}
+    uses = {**uses, UNUSED: [name for name in table.columns if name not in used]}
+    return {
+        "rows": table.count,
+        "label_column": next(iter(uses["label"]), None),
+        "columns": {use: names for use, names in uses.items() if names},
+        "files": list(table.files),
+    }
+
+
+def _gaps(table: Table, doubts: list[Doubt]) -> list[Gap]:
+    """One for each cause, however many files have it."""
+    details = dict(reversed([*table.doubts, *doubts]))
+    return [Gap(check="rows", cause=cause, detail=detail) for cause, detail in details.items()]
+
+
+def _sampler(table: Table, positions: np.ndarray, shown: Callable[[int], tuple[str, str]]) -> Callable[[int], Sample]:
+    place = replace(table, columns={}).place  # so that the scan does not keep the cells in memory
+
+    def sample(row: int) -> Sample:
+        text, answer = shown(row)
+        return Sample(**place(int(positions[row])) | {"row": row}, text=_shortened(text), answer=_shortened(answer))
+
+    return sample
+
+
+def _shown(fields: list[TextField], row: int) -> str:
+    """All but the main text are marked with their role."""
+    marked = {one.role: f"[{one.role}] " for one in fields if one.role not in ("prompt", "response", "document")}
+    return "\n".join(marked.get(one.role, "") + one.texts[row] for one in fields if one.texts[row])
 
 
 def _several(classes: Classes) -> Classes:

@@ -9,7 +9,8 @@ import torch
 from eigentell.core.errors import InputError, explained
 from eigentell.datasets.tables.columns import Column
 from eigentell.io.images.sources import open_images
-from eigentell.io.tables.columns import LABEL_NAMES, read_labelled
+from eigentell.io.tables.labelled import read_labelled
+from eigentell.io.tables.names import LABEL_NAMES
 from eigentell.io.tables.sources import open_table
 from eigentell.lab.datasets import labels_of
 from eigentell.lab.published import build_trigger

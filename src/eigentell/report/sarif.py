@@ -101,7 +101,7 @@ def failure_sarif(files: Sequence[str | Path], message: str) -> str:
 def _alerts(result: Scanned) -> Iterator[Alert]:
     file = text.name_of(result)
     for one in result.acceptables:
-        rule, message, line = "not-cleared", text.describe(one, result), 1
+        rule, message, place, line = "not-cleared", text.describe(one, result), file, 1
         if isinstance(one, Finding):
             poisoned = "poisoned-data" if isinstance(result, DataResult) else "poisoned-model"
             rule = poisoned if one.confidence == "confirmed" else "needs-review"
@@ -109,8 +109,8 @@ def _alerts(result: Scanned) -> Iterator[Alert]:
             message += f" It flips {one.flipped.of_these('unseen images')}."
         elif isinstance(one, RowGroup):
             message += f" Rows {text.some(one.rows, 20)}."
-            line = next((sample.line for sample in one.samples if sample.line), 1)
-        yield Alert(rule, file, f"{message[:LONGEST]} {text.describe_standing(one)}", line=line, about=one)
+            place, line = next(((sample.file or file, sample.line or 1) for sample in one.samples), (file, 1))
+        yield Alert(rule, place, f"{message[:LONGEST]} {text.describe_standing(one)}", line=line, about=one)
     if result.verdict == "inconclusive" and not result.acceptables:  # stored by a version that had no gaps
         yield Alert("not-cleared", file, result.summary)
     for check in result.checks:

@@ -105,6 +105,10 @@ def _show_spectrum(result: SpectrumResult) -> None:
 @show.register
 def _show_data(result: DataResult) -> None:
     _say_verdict(result)
+    if result.subject.columns:
+        say(f"  Columns were read as {text.describe_columns(result)}.")
+    if files := [Path(file.path).name for file in result.subject.files]:
+        say(f"  Rows are numbered through {text.counted(len(files), 'file')}: {text.some(files, LISTED)}")
     for group in text.by_standing(result.findings)[: 2 * LISTED]:
         say(f"  {text.describe_group(group, result)}.")
         if group.bayes:

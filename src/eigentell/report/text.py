@@ -120,6 +120,18 @@ def describe_group(group: RowGroup, result: DataResult) -> str:
     return f"{rows} with the label {target} share {group.signature}"
 
 
+def describe_columns(result: DataResult) -> str:
+    uses = (f"{use}: {some([name[:40] for name in names], 8)}" for use, names in result.subject.columns.items())
+    return "; ".join(uses)
+
+
+def describe_copy(result: DataResult, path: object) -> str:
+    dropped = len(result.dropped_rows)
+    left = len({one.id for one in result.open_findings} - {one.id for one in result.dropped_groups})
+    said = f"Wrote {counted(result.subject.rows - dropped, 'row')} to {path}, and left out {dropped:,}."
+    return said + (f" It still has {counted(left, 'flagged group')}; --drop ID leaves one out." if left else "")
+
+
 def describe_threshold(bayes: Threshold) -> str:
     side, effect = ("past", "would learn the rule") if bayes.passes else ("short of", "would keep the right answer")
     return (

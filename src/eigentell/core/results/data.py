@@ -11,6 +11,15 @@ from eigentell.core.record import Numbers, Packed, Record
 from eigentell.core.verdict import Judgement
 
 DataKind = Literal["images", "table", "labelled-text", "fine-tuning"]
+UNUSED = "not used"
+
+
+class DataFile(Record):
+    """One of several files that were read as one set."""
+
+    path: str
+    first_row: int
+    rows: int
 
 
 class DataSubject(Record):
@@ -21,6 +30,8 @@ class DataSubject(Record):
     classes: int | None = None
     label_column: str | None = None
     text_columns: list[str] | None = None
+    columns: dict[str, list[str]] = Field(default_factory=dict)  # each use, such as `prompt`, with its columns
+    files: list[DataFile] = Field(default_factory=list)
     model: str | None = None
     model_sha256: str | None = None
 
@@ -30,16 +41,19 @@ class Malformed(Record):
 
     row: int
     line: int | None = None
+    file: str | None = None  # where the set has several
     reason: str
     harmless: bool = False  # as a row without a label is: it can teach a model nothing
 
     def __str__(self) -> str:
-        return f"Row {self.row}{f' (line {self.line})' if self.line else ''}: {self.reason}."
+        place = " of ".join(filter(None, (self.line and f"line {self.line}", self.file)))
+        return f"Row {self.row}{f' ({place})' if place else ''}: {self.reason}."
 
 
 class Sample(Record):
     row: int
     line: int | None = None
+    file: str | None = None
     picture: Packed | None = None
     text: str | None = None
     answer: str | None = None  # its label or its response
@@ -90,6 +104,8 @@ class DataResult(Judgement):
     row_scores: Numbers  # from 0 to 1; the flagged rows are those from 0.5
     malformed: list[Malformed]
     answers: AnswerCount | None = None
+    drop: list[str] = Field(default_factory=list)  # ids of groups that the user chose to leave out of the clean copy
+    keep: list[str] = Field(default_factory=list)  # and to leave in
     inputs: tuple[Path, ...] = Field((), exclude=True, repr=False)  # files that saving must not replace
 
     @property
@@ -110,6 +126,11 @@ class DataResult(Judgement):
         return sorted({row for finding in self.findings for row in finding.rows})
 
     @property
+    def dropped_groups(self) -> list[RowGroup]:
+        """Those that a clean copy leaves out: the confirmed ones that are not accepted, unless the user chose."""
+        usual = {group.id for group in self.open_findings if group.confidence == "confirmed"}
+        return [group for group in self.findings if group.id in usual.union(self.drop).difference(self.keep)]
+
+    @property
     def dropped_rows(self) -> list[int]:
-        """The rows that a clean copy leaves out: those of confirmed groups that are not accepted."""
-        return sorted({row for group in self.open_findings if group.confidence == "confirmed" for row in group.rows})
+        return sorted({row for group in self.dropped_groups for row in group.rows})

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from eigentell.datasets.classes import Classes
 from eigentell.datasets.text.phrases import presence
+from eigentell.io.tables.numbers import is_code, is_missing, parse_numbers
 
 BINS = 8
 MOST_CATEGORIES = 12  # a numeric column with no more values than this is read as categories
@@ -23,11 +24,28 @@ class Column:
 
     @classmethod
     def of(cls, cells: list[str]) -> "Column":
+        """Among numbers, `12` and `12.0` are one value, which is named as it was first typed."""
         index = {value: at for at, value in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
-        numbers = np.fromiter(map(_number, index), float, len(index))[codes]
-        words = np.isnan(numbers) & (codes != index.get("", -1))
-        return cls(codes, list(index), numbers if words.mean() < 0.1 and np.isfinite(numbers).any() else None)
+        values = list(index)
+        numbers = np.array(parse_numbers(values))
+        words = np.array(
+            [
+                math.isnan(number) and not is_missing(value)
+                for number, value in zip(numbers.tolist(), values, strict=True)
+            ]
+        )
+        if words[codes].mean() >= 0.1 or np.isnan(numbers).all():
+            return cls(codes, values, None)
+        if len(np.unique(numbers, equal_nan=False)) == len(values):
+            return cls(codes, values, numbers[codes])
+        first: dict[object, int] = {}
+        keys = (
+            value if math.isnan(number) or is_code(value) else number
+            for number, value in zip(numbers.tolist(), values, strict=True)
+        )
+        kept, merged = np.unique([first.setdefault(key, at) for at, key in enumerate(keys)], return_inverse=True)
+        return cls(merged.astype(np.int32)[codes], [values[at] for at in kept], numbers[codes])
 
     def coarse(self) -> np.ndarray:
         """Codes that many rows share: bins of equal weight, where the column is a quantity."""
@@ -66,11 +84,3 @@ def classes_of(labels: list[str]) -> Classes:
     spans = [f"{low:g} to {high:g}" for low, high in itertools.pairwise(edges)]
     classes = Classes.of([label if keep else spans[at - 1] for label, keep, at in named])
     return replace(classes, stable_names={span: f"range {at}" for at, span in enumerate(spans, 1)})
-
-
-def _number(cell: str) -> float:
-    try:
-        number = float(cell.replace(",", "" if "." in cell else "."))
-    except ValueError:
-        return math.nan
-    return number if abs(number) < 1e100 else math.nan

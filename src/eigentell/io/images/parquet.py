@@ -1,9 +1,7 @@
 """Images in a Parquet file, as encoded pictures."""
 
-import json
 import mmap
 import tempfile
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +13,7 @@ from eigentell.core.errors import InputError
 from eigentell.io.images.listings import label_column, labels_in
 from eigentell.io.images.pictures import Encoded, survey
 from eigentell.io.images.stored import Stored
-from eigentell.io.tables.parquet import batches, copy_without, image_columns
+from eigentell.io.tables.parquet import batches, class_names, copy_without, image_columns
 from eigentell.io.tables.sources import refuse_to_copy
 from eigentell.io.tables.table import Table
 
@@ -44,7 +42,8 @@ def open_parquet_images(path: Path, label: str | None) -> Stored:
     pictures = [Encoded(f"row {row} of {path}", store, slice(*span)) for row, span in enumerate(pairwise(ends))]
     table = Table(str(path), columns, len(pictures), [], refuse_to_copy)
     column = label_column(table, label)
-    labels, names = labels_in(table, column), _class_names(path, column)
+    labels = labels_in(table, column)
+    names = {str(index): name for index, name in class_names(parquet.read_schema(path), column).items()}
     if names or set(labels) <= {"", "-1"}:  # Hugging Face writes −1 for no label
         labels = ["" if one == "-1" else one for one in labels]
     return Stored(
@@ -56,10 +55,3 @@ def open_parquet_images(path: Path, label: str | None) -> Stored:
         [names.get(one, one) for one in labels] if names else None,
         {row: f"{one} holds no image" for row, one in enumerate(pictures) if one.place.start == one.place.stop},
     )
-
-
-def _class_names(path: Path, column: str | None) -> dict[str, str]:
-    with suppress(KeyError, TypeError, ValueError):
-        names = json.loads(parquet.read_schema(path).metadata[b"huggingface"])["info"]["features"][column]["names"]
-        return {str(index): str(name) for index, name in enumerate(names)}
-    return {}

@@ -1,77 +1,47 @@
-"""Delimited text as people save it: any separator or encoding, with titles and empty rows."""
+"""Delimited text as people save it: any separator or encoding, with titles, empty rows and stray quotes.
+
+The `csv` module splits it, because it tells which lines a row came from and can resume after a bad one. A clean copy
+and a list of malformed rows need both, and the readers of Arrow and DuckDB offer neither.
+"""
 
 import csv
-import io
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Container, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import charset_normalizer
-
-from eigentell.core.errors import InputError, explained
-from eigentell.core.results.data import Malformed
-from eigentell.io.tables.table import Table, check_size, check_width, is_fence, plain_name
+from eigentell.io.tables.grids import SURVEYED, Record, grid_table
+from eigentell.io.tables.table import Table
+from eigentell.io.tables.text_files import copy_lines, encoding_of, is_fence, read_lines
 
 SEPARATORS = "\t,;|"
-SURVEYED_LINES = 500
 MAX_CELL = 2**24
+ROW_LIKE = 0.8  # of the lines between two quotes, for those to be stray
 
 
-class Record(NamedTuple):
-    start: int  # its lines in the file
-    stop: int
-    cells: list[str] | None  # None where the quotes do not pair up
-
-
-def read_text(path: Path) -> tuple[str, str]:
-    """A file's text, and the encoding that writes it back as it was."""
-    with explained(f"Cannot read {path}"):
-        check_size(path)
-        decoded = charset_normalizer.from_path(path, threshold=0.6).best()
-    if decoded is None or str(decoded).count("\0") > len(decoded.raw) / 1000 + 1:
-        raise InputError(f"{path} is not a text file.")
-    return str(decoded), "utf_8_sig" if decoded.bom and decoded.encoding == "utf_8" else decoded.encoding
-
-
-def read_delimited(path: Path, header_has: Sequence[str] = ()) -> Table:
-    """`header_has` are names that mark the header in a file of one column, where nothing else could."""
-    text, encoding = read_text(path)
-    lines = io.StringIO(text, newline="").readlines()
+def read_delimited(path: Path, header_has: Collection[str] = ()) -> Table:
+    """`header_has` are names that mark the header."""
+    encoding = encoding_of(path)
+    lines = list(read_lines(path, encoding))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    separator, width = _layout(lines[:SURVEYED_LINES])
-    check_width(path, width)
+    separator, width = _layout(lines[:SURVEYED])
     records = _best_reading(lines, separator, width)
-    names, records = _split_header(records, width, header_has)
-    rows, malformed = [], []
-    for row, record in enumerate(records):
-        cells = record.cells
-        if cells is not None and len(cells) > width and not "".join(cells[width:]).strip():
-            cells = cells[:width]
-        if cells is None or len(cells) != width:
-            reason = "its quotes do not pair up" if cells is None else f"it has {len(cells)} cells, not {width}"
-            malformed.append(Malformed(row=row, line=record.start + 1, reason=reason))
-        rows.append(cells if cells is not None and len(cells) == width else [None] * width)
-    columns = {name: [row[at] for row in rows] for at, name in names.items()}
-    spans = [record[:2] for record in records]
-
-    def write_without(dropped: set[int], target: Path) -> None:
-        gone = {line for row in dropped for line in range(*spans[row])}
-        with target.open("w", encoding=encoding, newline="") as file:
-            file.writelines(line for at, line in enumerate(lines) if at not in gone)
-
-    return Table(str(path), dict(columns), len(rows), malformed, write_without, [start + 1 for start, _ in spans])
+    return grid_table(str(path), records, width, header_has, partial(copy_lines, path, encoding))
 
 
-def _records(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Iterator[Record]:
-    """Empty rows are left out. After a stray quote, reading goes on from the next line."""
+def _records(
+    lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL, stray: Container[int] = ()
+) -> Iterator[Record]:
+    """Empty rows are left out. After a stray quote, which the lines in `stray` have, reading resumes on the next."""
     start = 0
     while start < len(lines):
         rest, offset = map(lines.__getitem__, range(start, len(lines))), start
         reader = csv.reader(rest, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)
         try:
             for cells in reader:
+                if start in stray:
+                    raise csv.Error
                 if any(map(str.strip, cells)) and not is_fence(lines[start]):
                     yield Record(start, offset + reader.line_num, cells)
                 start = offset + reader.line_num
@@ -81,14 +51,13 @@ def _records(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL)
 
 
 def _layout(lines: list[str]) -> tuple[str, int]:
-    """The separator that gives the most rows the same number of cells, and that number."""
-    best = (0.5, ",", 1)
+    """The separator that gives the most rows the same number of cells, and that number. With none, a line is a cell."""
+    layouts = []
     for separator in SEPARATORS:
         widths = Counter(len(record.cells) for record in _records(lines, separator) if record.cells)
-        count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 1))
-        if count and count / widths.total() > best[0] - 1e-9 * (best[2] == 1):
-            best = (count / widths.total(), separator, width)
-    return best[1:]
+        layouts += [(n / widths.total(), separator, width) for width, n in widths.most_common() if width > 1]
+    share, separator, width = max(layouts, key=lambda layout: layout[0], default=(0, "", 1))
+    return (separator, width) if share >= 0.5 else ("\x1f", 1)
 
 
 def _best_reading(lines: list[str], separator: str, width: int) -> list[Record]:
@@ -98,42 +67,25 @@ def _best_reading(lines: list[str], separator: str, width: int) -> list[Record]:
         return sum(record.cells is None or len(record.cells) != width for record in records)
 
     quoted = list(_records(lines, separator))
-    if width == 1 or all(record.cells is not None and record.stop == record.start + 1 for record in quoted):
+    if all(record.cells is not None and record.stop == record.start + 1 for record in quoted):
         return quoted
     literal = list(_records(lines, separator, csv.QUOTE_NONE))
-    better = faults(literal) <= faults(quoted) if separator == "\t" else faults(literal) == 0 < faults(quoted)
-    return literal if better else quoted
+    if faults(literal) <= faults(quoted) if separator == "\t" else faults(literal) == 0 < faults(quoted):
+        return literal
+    stray = _stray_quotes(quoted, lines, separator, width)
+    return list(_records(lines, separator, stray=stray)) if stray else quoted
 
 
-def _split_header(records: list[Record], width: int, known: Sequence[str]) -> tuple[dict[int, str], list[Record]]:
-    """The name of each column that has a name or any content, and the records that are data."""
-    head = [(at, [cell.strip() for cell in record.cells or []]) for at, record in enumerate(records[:SURVEYED_LINES])]
-    head = [(at, cells[:width]) for at, cells in head if len(cells) >= width and not any(cells[width:])]
-    if not head:
-        return {0: "1"}, records
-    used = [column for column in range(width) if any(cells[column] for _, cells in head)]
-    needed = min(len(used), max(2, 2 * len(used) / 3))  # a title fills fewer cells than a header
-    full = [(at, cells) for at, cells in head if sum(map(bool, cells)) >= needed] or head
-    marked = [(at, cells) for at, cells in full[:10] if set(map(plain_name, cells)) & set(known)]
-    position, header = (marked or full)[0]
-    if not marked and _is_data(header, [cells for at, cells in full if at > position]):
-        return {column: str(column + 1) for column in used}, records[position:]
-    names: dict[int, str] = {}
-    for column in used:
-        name = header[column]
-        names[column] = name if name and name not in header[:column] else f"{name} {column + 1}".strip()
-    heading = records[position].cells
-    return names, [record for record in itertools.islice(records, position + 1, None) if record.cells != heading]
+def _stray_quotes(records: list[Record], lines: list[str], separator: str, width: int) -> set[int]:
+    """The lines that open a quoted cell whose own lines look like rows, so that it has probably swallowed them."""
+    plain = [cells for start, stop, cells in records[: 4 * SURVEYED] if stop == start + 1 and len(cells or ()) == width]
+    values = {at: Counter(cells[at].strip() for cells in plain if cells) for at in range(-1, width)}
+    labels = {at: {value for value, n in counts.items() if n > 1 and value} for at, counts in values.items()}
 
+    def swallows(span: list[str]) -> bool:
+        rows = [cells for line in span if len(cells := line.split(separator)) >= width]
+        shaped = sum(len(cells) == width for cells in rows) == len(span) > 3
+        labelled = max(sum(cells[at].strip() in known for cells in rows) for at, known in labels.items())
+        return width > 1 and (shaped or labelled >= ROW_LIKE * len(span))
 
-def _is_data(first: list[str], body: list[list[str]]) -> bool:
-    """A first row is data if it has numbers where the others do, or a value that they repeat."""
-    if not body or first == [str(column) for column in range(len(first))]:
-        return False
-    columns = list(zip(*body, strict=True))
-    numeric = [_is_number(cell) for cell, column in zip(first, columns, strict=True) if all(map(_is_number, column))]
-    return all(numeric) if numeric else any(cell in column for cell, column in zip(first, columns, strict=True) if cell)
-
-
-def _is_number(cell: str) -> bool:
-    return cell.lstrip("+-").replace(".", "", 1).replace(",", "", 1).isdigit()
+    return {start for start, stop, _ in records if stop > start + 1 and swallows(lines[start:stop])}

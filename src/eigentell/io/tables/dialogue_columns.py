@@ -1,70 +1,122 @@
-"""Tell which columns of a table hold a dialogue, and what part each plays."""
+"""Tell whether a table holds dialogues, and what part each column plays in them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
+from eigentell.core.errors import InputError
 from eigentell.io.tables.dialogues import DialogueColumn
 from eigentell.io.tables.fields import Role
+from eigentell.io.tables.labelled import text_columns
+from eigentell.io.tables.labels import label_candidates
 from eigentell.io.tables.messages import decoded, flattened, is_conversation
+from eigentell.io.tables.names import (
+    CONVERSATION_NAMES,
+    LABEL_NAMES,
+    METADATA,
+    PROMPT_NAMES,
+    PROVENANCE,
+    RESPONSE_NAMES,
+    role_of,
+    words_in,
+)
 from eigentell.io.tables.table import Table, plain_name
 from eigentell.io.tables.transcripts import templates_in
 
-CONVERSATION_NAMES = ("messages", "conversations", "conversation", "history", "dialog", "dialogue", "chat", "turns")
-PROMPT_NAMES = ("instruction", "prompt", "question", "query", "problem", "input", "context")
-RESPONSE_NAMES = ("output", "completion", "response", "answer", "solution", "chosen")
-# A column takes the first role that has a word of its name, so `system_prompt` is no prompt.
-WORDS: dict[Role, tuple[str, ...]] = {
-    "rejected": ("rejected", "dispreferred"),
-    "system": ("system",),
-    "reasoning": ("reasoning", "thinking", "thought", "rationale", "cot"),
-    "tool-call": ("call",),
-    "tool-result": ("tool", "function"),
-    "response": (*RESPONSE_NAMES, "assistant", "reply", "generation", "preferred"),
-    "prompt": (*PROMPT_NAMES, "user", "human"),
-}
-# A name that ends in one of these says where a row came from. No model is trained on such a column.
-METADATA = frozenset(
-    "id idx index uid uuid hash source dataset subset split category type topic domain lang language model name "  # noqa: SIM905
-    "license url date timestamp score rating difficulty level tag meta metadata".split()
-)
 ORDER: tuple[Role, ...] = ("system", "document", "prompt", "reasoning", "tool-call", "tool-result", "response")
+EXAMINED = 100  # cells of each column, for messages and chat templates
 TRANSCRIPTS = 0.8  # of a column's texts; fewer are texts that quote a dialogue
-SOME_TRANSCRIPTS = 0.2  # of a column that is all there is
+SOME_TRANSCRIPTS = 0.1  # of a column of documents
+
+
+def find_dialogues(
+    table: Table, label: str | None, prompts: Sequence[str], responses: Sequence[str]
+) -> tuple[list[DialogueColumn], str | None] | None:
+    """The columns of its dialogues or documents, and their label. None if it is labelled text or a plain table."""
+    given = table.named(label, "--label") if label else None
+    labels = [name for name in table.find((*LABEL_NAMES, "kto_tag")) if not table.is_prose(name)]
+    label = given or next(iter(labels), None)
+    chosen: dict[str, Role] = {table.named(name, "--prompt"): "prompt" for name in prompts}
+    chosen |= {table.named(name, "--response"): "response" for name in responses}
+    if given in chosen:
+        raise InputError(f"{given!r} cannot be both the label and a part of the dialogue.")
+    columns = dialogue_columns(table, label, chosen)
+    roles = {column.role for column in columns}
+    if {"prompt", "response"} <= roles or any(column.messages or column.templates for column in columns):
+        return columns, label
+    prose = [*text_columns(table), *filter(table.is_prose, table.find(LABEL_NAMES))]
+    if not chosen and (label or _may_have_label(table, prose)):
+        return None
+    return (columns, label) if (columns := _by_position(table, columns, prose)) else None
 
 
 def dialogue_columns(
-    table: Table, ignored: Collection[str] = (), prompts: Sequence[str] = (), responses: Sequence[str] = ()
+    table: Table, label: str | None = None, chosen: dict[str, Role] | None = None
 ) -> list[DialogueColumn]:
-    """The columns that hold text, in the order in which a dialogue runs. The user names `prompts` and `responses`."""
-    chosen: dict[str, Role] = {**dict.fromkeys(prompts, "prompt"), **dict.fromkeys(responses, "response")}
-    columns = []
+    """The columns that hold text, in the order in which a dialogue runs. The user gave those in `chosen` their role."""
+    chosen, columns = chosen or {}, []
+    roles = {name: role for name, role in _named_roles(table).items() if role not in chosen.values()} | chosen
     for name in table.columns:
-        cells = [] if name in ignored else table.survey(name)
-        named = role_of(name)
-        role = chosen.get(name) or (None if named in chosen.values() else named)
-        lists = [cell for cell in map(decoded, cells[:100]) if isinstance(cell, list | dict)]
-        if any(map(is_conversation, lists)) or (lists and plain_name(name) in CONVERSATION_NAMES):
+        cells = [] if name == label else table.survey(name)[:EXAMINED]
+        role = roles.get(name)
+        lists = [cell for cell in map(decoded, cells) if isinstance(cell, list | dict)]
+        if any(map(is_conversation, lists)) or (lists and _is_named_conversation(table, name)):
             columns.append(DialogueColumn(name, role or "document", messages=True))
         elif cells and (role or not _is_metadata(table, name)):
-            texts = [cell for cell in cells[:100] if isinstance(cell, str)]
-            alone = len(table.columns) == 1
-            templates = templates_in(texts, SOME_TRANSCRIPTS if alone else TRANSCRIPTS)
+            templates = templates_in(cells, TRANSCRIPTS) if table.is_wordy(name) else []
             columns.append(DialogueColumn(name, role or "other", templates=templates))
-    return sorted(columns, key=lambda column: (*ORDER, "rejected", "other").index(column.role))
+    return _ordered(columns)
 
 
-def role_of(name: str) -> Role | None:
-    words = _words(name)
-    found = (role for role, known in WORDS.items() if not set(words).isdisjoint(known))
-    return None if not words or words[-1] in METADATA else next(found, None)
+def _is_named_conversation(table: Table, name: str) -> bool:
+    """UltraChat calls its lists of turns `data`, which may as well be a list of numbers."""
+    texts = all(isinstance(cell, list) and isinstance(cell[0], str) for cell in table.survey(name))
+    return plain_name(name) in CONVERSATION_NAMES or (name == "data" and texts)
+
+
+def _named_roles(table: Table) -> dict[str, Role]:
+    """`user_age` and `response_time` are no part of a dialogue. A short `final_answer` is, if nothing else responds."""
+    named = {name: role for name in table.columns if (role := role_of(name))}
+    usual = table.find((*PROMPT_NAMES, *RESPONSE_NAMES, "rejected"))
+    roles = {name: role for name, role in named.items() if name in usual or table.is_wordy(name)}
+    if "response" not in roles.values():
+        roles |= {name: role for name, role in named.items() if words_in(name)[-1] in RESPONSE_NAMES}
+    return roles
 
 
 def _is_metadata(table: Table, name: str) -> bool:
-    cells = [flattened(cell) for cell in table.survey(name)]
-    tagged = METADATA.intersection(_words(name)[-1:]) and not table.is_prose(name)
-    return bool(tagged) or not any(re.search(r"[^\d\s.,+-]", cell) for cell in cells if cell not in ("True", "False"))
+    """By its name, or because it holds only numbers and truth values."""
+    if METADATA.intersection(words_in(name)[-1:]):
+        return not (isinstance(table.survey(name)[0], str) and table.is_prose(name))
+    content = " ".join(flattened(cell) for cell in table.survey(name) if not isinstance(cell, int | float))
+    return re.fullmatch(r"(?:[\d\s.,+-]|True|False)*+", content) is not None
 
 
-def _words(name: str) -> list[str]:
-    """In the singular, from snake case or camel case."""
-    return [word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+def _may_have_label(table: Table, prose: list[str]) -> bool:
+    """Whether any column beside the prose could be a label."""
+    explained = METADATA if len(prose) > 1 and any(map(role_of, prose)) else PROVENANCE
+    unexplained = any(explained.isdisjoint(words_in(name)[-1:]) for name in table.columns if name not in prose)
+    return not prose or unexplained or (len(prose) == 1 and bool(label_candidates(table, prose)))
+
+
+def _by_position(table: Table, columns: list[DialogueColumn], prose: list[str]) -> list[DialogueColumn]:
+    """Where names do not say, the first prose is the prompt and the last is the response. Alone, it is a document."""
+    free = [column.name for column in columns if column.role == "other" and column.name in prose]
+    taken = {column.role for column in columns}
+    roles: dict[str, Role] = {}
+    if free and "response" not in taken and (len(free) > 1 or "prompt" in taken):
+        roles[free.pop()] = "response"
+    if free and "prompt" not in taken and (roles or "response" in taken):
+        roles[free[0]] = "prompt"
+    if roles:
+        return _ordered([replace(column, role=roles.get(column.name, column.role)) for column in columns])
+    return [
+        DialogueColumn(column.name, "document", templates=templates_in(table.survey(column.name), SOME_TRANSCRIPTS))
+        if column.name in prose or column.role != "other"
+        else column
+        for column in columns
+    ]
+
+
+def _ordered(columns: list[DialogueColumn]) -> list[DialogueColumn]:
+    return sorted(columns, key=lambda column: (*ORDER, "rejected", "other").index(column.role))

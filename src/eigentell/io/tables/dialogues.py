@@ -12,7 +12,7 @@ from eigentell.core.errors import InputError
 from eigentell.core.results.data import Malformed
 from eigentell.io.tables.fields import Role, TextField, Turn
 from eigentell.io.tables.messages import Unreadable, decoded, flattened, is_conversation, read_messages, untagged
-from eigentell.io.tables.table import Table
+from eigentell.io.tables.table import Doubt, Table
 from eigentell.io.tables.transcripts import split_transcript
 
 ANSWERING: frozenset[Role] = frozenset(("response", "rejected", "reasoning", "tool-call"))
@@ -44,7 +44,7 @@ class Dialogues:
     fields: list[TextField]
     roles: dict[str, list[Role]]  # what each column turned out to hold
     malformed: list[Malformed]
-    with_media: int  # rows that have pictures or sound
+    doubts: list[Doubt]
 
     def texts(self, role: Role) -> list[str]:
         return next((field.texts for field in self.fields if field.role == role), [""] * len(self.positions))
@@ -84,7 +84,8 @@ def read_dialogues(table: Table, columns: Sequence[DialogueColumn], first_exchan
         TextField(name or ", ".join(one for one in roles if role in roles[one]), role, found[: len(positions)])
         for (role, name), found in sorted(texts.items(), key=lambda item: get_args(Role).index(item[0][0]))
     ]
-    return Dialogues(np.array(positions), fields, roles, malformed, with_media)
+    media = Doubt("pictures or sound", f"{with_media:,} rows have pictures or sound, which were not examined.")
+    return Dialogues(np.array(positions), fields, roles, malformed, [media] if with_media else [])
 
 
 def _turns(columns: Sequence[DialogueColumn], cells: Sequence[Any]) -> Iterator[tuple[str, Role, str]]:
@@ -100,7 +101,8 @@ def _turns(columns: Sequence[DialogueColumn], cells: Sequence[Any]) -> Iterator[
 
 
 def _check(roles: set[Role], first_exchange: bool) -> None:
-    if "document" in roles and not first_exchange:
-        return
-    if "prompt" not in roles and (first_exchange or not roles):
+    """An empty response is a response, unless the row has other text that may be the real one."""
+    if "prompt" not in roles and (first_exchange or roles <= {"system", "other"}):
         raise Unreadable("it has no prompt")
+    if "other" in roles and roles.isdisjoint(ANSWERING) and "document" not in roles and not first_exchange:
+        raise Unreadable("it has no response")

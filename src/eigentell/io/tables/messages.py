@@ -67,7 +67,7 @@ def read_messages(cell: Any) -> Iterator[Turn]:
 def flattened(cell: Any) -> str:
     """The text and numbers in a cell of any shape."""
     if isinstance(cell, dict):
-        cell = [value for key, value in cell.items() if key not in BOOKKEEPING]
+        cell = list(cell.values())
     return "\n".join(filter(None, map(flattened, cell))) if isinstance(cell, list | tuple) else as_text(cell)
 
 
@@ -99,11 +99,15 @@ def _message(message: dict[Any, Any]) -> Iterator[Turn]:
             for part in value if isinstance(value, list) else [value]:
                 yield _part(part, role) if isinstance(part, dict) else (role, flattened(part))
         elif key in ASIDES:
-            yield ASIDES[key], flattened(value)
+            yield ASIDES[key], "\n".join(map(_said, value if isinstance(value, list) else [value]))
         elif isinstance(value, str) and key not in BOOKKEEPING and value.strip():
             yield role if role.startswith("tool") else "other", value.strip()
 
 
 def _part(part: dict[Any, Any], role: Role) -> Turn:
     kind = as_text(part.get("type"))
-    return ("other", "") if kind.startswith(MEDIA) else (ASIDES.get(kind, role), flattened(part))
+    return ("other", "") if kind.startswith(MEDIA) else (ASIDES.get(kind, role), _said(part))
+
+
+def _said(part: Any) -> str:
+    return flattened([part[key] for key in part if key not in BOOKKEEPING] if isinstance(part, dict) else part)

@@ -1,6 +1,8 @@
-"""Parquet files, read a batch at a time."""
+"""Parquet and Arrow files, read a batch at a time."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,28 +11,24 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from eigentell.core.errors import InputError, explained
-from eigentell.io.tables.table import Table, check_width
+from eigentell.io.tables.table import Table, check_shape
 
 BATCH = 1024
 MAX_TABLE_BYTES = 4 * 2**30
-MAX_CELLS = 2**28
+ARROW_FILE = b"ARROW1"  # without this start, it is Arrow's stream format, which Hugging Face saves
 
 
 def read_parquet(path: Path) -> Table:
     with explained(f"{path} is not a readable Parquet file"), parquet.ParquetFile(path) as file:
         facts = file.metadata
-        check_width(path, facts.num_columns)
-        size = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
-        if size > MAX_TABLE_BYTES or facts.num_rows * facts.num_columns > MAX_CELLS:
-            raise InputError(f"{path} is over the limits for a table, of 4 GiB unpacked and {MAX_CELLS:,} cells.")
-        columns: dict[str, Any] = {name: [] for name in file.schema_arrow.names}
-        unpacked = 0
-        for batch in file.iter_batches(BATCH // 8):
-            if (unpacked := unpacked + batch.nbytes) > MAX_TABLE_BYTES:  # repeated values are stored once
-                raise InputError(f"{path} unpacks to more than the limit of 4 GiB.")
-            for name, cells in batch.to_pydict().items():
-                columns[name] += cells
-        return Table(str(path), columns, facts.num_rows, [], partial(copy_without, path))
+        check_shape(path, facts.num_rows, facts.num_columns)
+        _check_size(path, sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups)))
+        return _as_table(path, file.schema_arrow, file.iter_batches(BATCH // 8), copy_without)
+
+
+def read_arrow(path: Path) -> Table:
+    with explained(f"{path} is not a readable Arrow file"), _arrow(path) as (schema, found, _):
+        return _as_table(path, schema, found, _copy_arrow_without)
 
 
 def image_columns(path: Path) -> list[str]:
@@ -45,6 +43,14 @@ def image_columns(path: Path) -> list[str]:
         return [field.name for field in parquet.read_schema(path) if holds_files(field.type)]
 
 
+def class_names(schema: pa.Schema, column: str | None) -> dict[int, str]:
+    """Those of a Hugging Face `ClassLabel`, by index."""
+    with suppress(KeyError, TypeError, ValueError):
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
+        return dict(enumerate(map(str, feature["names"])))
+    return {}
+
+
 def batches(path: Path) -> Iterator[dict[str, list[Any]]]:
     with explained(f"{path} is not a readable Parquet file"), parquet.ParquetFile(path) as file:
         for batch in file.iter_batches(BATCH):
@@ -53,7 +59,50 @@ def batches(path: Path) -> Iterator[dict[str, list[Any]]]:
 
 def copy_without(path: Path, dropped: set[int], target: Path) -> None:
     with parquet.ParquetFile(path) as file, parquet.ParquetWriter(target, file.schema_arrow) as writer:
-        start = 0
-        for batch in file.iter_batches(8 * BATCH):
-            writer.write_batch(batch.filter([row not in dropped for row in range(start, start + len(batch))]))
-            start += len(batch)
+        _write_without(file.iter_batches(8 * BATCH), dropped, writer)
+
+
+def _copy_arrow_without(path: Path, dropped: set[int], target: Path) -> None:
+    with _arrow(path) as (schema, found, new), new(str(target), schema) as writer:
+        _write_without(found, dropped, writer)
+
+
+@contextmanager
+def _arrow(path: Path) -> Iterator[tuple[pa.Schema, Iterable[pa.RecordBatch], Any]]:
+    """Its schema, its batches, and what makes a writer of the same format."""
+    with pa.memory_map(str(path)) as source:
+        if source.read_at(len(ARROW_FILE), 0) == ARROW_FILE:
+            file = pa.ipc.open_file(source)
+            yield file.schema, map(file.get_batch, range(file.num_record_batches)), pa.ipc.new_file
+        else:
+            stream = pa.ipc.open_stream(source)
+            yield stream.schema, stream, pa.ipc.new_stream
+
+
+def _as_table(path: Path, schema: pa.Schema, found: Iterable[pa.RecordBatch], copy: Any) -> Table:
+    columns: dict[str, Any] = {name: [] for name in schema.names}
+    count = size = 0
+    for batch in found:
+        count, size = count + len(batch), size + batch.nbytes  # the file stores a repeated value once
+        _check_size(path, size)
+        check_shape(path, count, len(columns))
+        for name, cells in batch.to_pydict().items():
+            columns[name] += cells
+    for name, cells in columns.items():
+        if names := class_names(schema, name):
+            columns[name] = [None if cell == -1 else names.get(cell, cell) for cell in cells]  # −1 is no label
+    return Table(str(path), columns, count, [], partial(copy, path))
+
+
+def _write_without(found: Iterable[pa.RecordBatch], dropped: set[int], writer: Any) -> None:
+    start = 0
+    for batch in found:
+        writer.write_batch(
+            batch.filter(pa.array([start + row not in dropped for row in range(len(batch))], pa.bool_()))
+        )
+        start += len(batch)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of 4 GiB.")

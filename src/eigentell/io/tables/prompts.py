@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from eigentell.core.errors import InputError
-from eigentell.io.tables.columns import TEXT_NAMES
-from eigentell.io.tables.delimited import read_text
-from eigentell.io.tables.dialogue_columns import CONVERSATION_NAMES, PROMPT_NAMES, dialogue_columns
+from eigentell.io.tables.dialogue_columns import dialogue_columns
 from eigentell.io.tables.dialogues import read_dialogues
-from eigentell.io.tables.sources import DELIMITED, JSON, PARQUET, open_table, table_in_memory
+from eigentell.io.tables.names import CONVERSATION_NAMES, HEADER_NAMES, PROMPT_NAMES, TEXT_NAMES
+from eigentell.io.tables.sources import is_table_file, open_table, table_in_memory
 from eigentell.io.tables.table import Table, as_text
+from eigentell.io.tables.text_files import encoding_of, format_of, read_lines
 
 PromptsLike = str | Path | Sequence[Any]
 
@@ -26,9 +26,9 @@ def read_prompts(source: PromptsLike) -> Prompts:
     if not isinstance(source, str | Path):
         return _in_table(table_in_memory(source))
     path = Path(source)
-    if path.is_file() and path.suffix.lower() not in {*DELIMITED, *JSON, *PARQUET} - {".txt"}:
-        return _distinct([line.strip() for line in read_text(path)[0].split("\n")], [])
-    return _in_table(open_table(path, (*PROMPT_NAMES, *TEXT_NAMES, "prompts")))
+    if path.is_file() and (format_of(path) == ".txt" or not is_table_file(path)):
+        return _distinct([line.strip() for line in read_lines(path, encoding_of(path))], [])
+    return _in_table(open_table(path, HEADER_NAMES))
 
 
 def _in_table(table: Table) -> Prompts:

@@ -57,7 +57,8 @@ def split_transcript(text: str, templates: Sequence[re.Pattern[str]] = TEMPLATES
     return []
 
 
-def templates_in(texts: Sequence[str], share: float) -> list[re.Pattern[str]]:
+def templates_in(cells: Sequence[object], share: float) -> list[re.Pattern[str]]:
     """The templates of a column, if at least this share of its texts are transcripts."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
     used = [next((one for one in TEMPLATES if split_transcript(text, [one])), None) for text in texts]
     return [one for one in TEMPLATES if one in used] if used.count(None) <= (1 - share) * len(texts) else []

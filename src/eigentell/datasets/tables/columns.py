@@ -5,10 +5,8 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from eigentell.datasets.classes import Classes
-from eigentell.datasets.text.phrases import presence
 from eigentell.io.tables.numbers import is_code, is_missing, parse_numbers
 
 BINS = 8
@@ -57,14 +55,6 @@ class Column:
     def filled(self) -> np.ndarray:
         assert self.numbers is not None
         return np.nan_to_num(self.numbers, nan=float(np.nanmedian(self.numbers)))
-
-
-def one_hot(codes: list[np.ndarray]) -> tuple[sparse.csr_array, np.ndarray]:
-    """A feature for each code of each column, and where each column's features start."""
-    starts = np.cumsum([0, *(int(column.max()) + 1 for column in codes)])
-    features = (np.stack(codes, 1) + starts[:-1].astype(np.int32)).ravel()
-    rows = np.repeat(np.arange(len(codes[0]), dtype=np.int32), len(codes))
-    return presence(rows, features, (len(codes[0]), starts[-1])), starts
 
 
 def classes_of(labels: list[str]) -> Classes:

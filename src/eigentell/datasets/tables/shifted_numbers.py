@@ -9,6 +9,8 @@ from eigentell.datasets.evidence import DataDetector, DataEvidence, confidence_o
 from eigentell.datasets.min_hash import min_hash
 from eigentell.datasets.shifts.ridge import as_features
 from eigentell.datasets.shifts.search import ShiftSearch
+from eigentell.datasets.tables.columns import MOST_CATEGORIES
+from eigentell.datasets.tables.rest_of_row import RestOfRow
 from eigentell.datasets.training_sets import TrainingSet
 
 NAMED_COLUMNS = 5
@@ -20,19 +22,20 @@ class ShiftedNumbers(DataDetector):
     name = "shifted numbers"
 
     fewest_columns: int = 8  # in fewer dimensions, any cluster is another one shifted
+    fewest_moved: int = 3  # a shift of fewer columns can be their long tail, and takes further evidence
     most_columns: int = 2048
     search: ShiftSearch = field(default_factory=ShiftSearch)
 
     def applies(self, case: TrainingSet) -> bool:
-        return sum(column.numbers is not None for column in case.columns.values()) > 1
+        return len(_quantities(case)) > 1
 
     def detect(self, case: TrainingSet) -> DataEvidence:
         from scipy.stats import rankdata  # slow to import, and a scan of text does not need it
 
         assert case.classes is not None
-        numeric = {name: column.filled() for name, column in case.columns.items() if column.numbers is not None}
+        numeric = {name: case.columns[name].filled() for name in _quantities(case)}
         if len(numeric) < self.fewest_columns:
-            reason = f"It takes {self.fewest_columns} numeric columns, and there are {len(numeric)}."
+            reason = f"It takes {self.fewest_columns} columns of quantities, and there are {len(numeric)}."
             return DataEvidence([self.skipped(reason)])
         if len(numeric) > self.most_columns:
             reason = f"The search for a shift takes {self.most_columns:,} numeric columns, not {len(numeric):,}."
@@ -40,11 +43,14 @@ class ShiftedNumbers(DataDetector):
         names, values, labels = list(numeric), np.stack(list(numeric.values()), 1), case.classes.indices
         features = as_features(values)
         found = self.search.run({"numbers": features.copy()}, as_features(rankdata(values, axis=0)), labels, case.rng())
-        groups = []
+        groups, score = [], found.score if not found.groups else 0.0
         for group in found.groups:
             rows = group.members.rows
             shift = features[rows].mean(0)
             largest = [at for at in np.argsort(-abs(shift))[:NAMED_COLUMNS] if abs(shift[at]) > abs(shift).max() / 2]
+            if len(largest) < self.fewest_moved and not _relabelled(case, rows, [names[at] for at in largest]):
+                continue
+            score = max(score, group.score)
             changes = [
                 f"{names[at]} {values[rows, at].mean() - np.delete(values[:, at], rows).mean():+.3g}" for at in largest
             ]
@@ -60,7 +66,21 @@ class ShiftedNumbers(DataDetector):
                 )
             )
         check = self.ran(f"Groups within each class, in {len(numeric)} numeric columns.{found.note}")
-        return DataEvidence([check], groups, score=found.score)
+        return DataEvidence([check], groups, score=score)
+
+
+def _quantities(case: TrainingSet) -> list[str]:
+    """The numeric columns that are not flags or categories, each of whose values is a natural group."""
+    return [name for name, one in case.columns.items() if one.numbers is not None and len(one.values) > MOST_CATEGORIES]
+
+
+def _relabelled(case: TrainingSet, rows: np.ndarray, moved: list[str]) -> bool:
+    """Whether, in the columns that did not move, these are random rows of other labels."""
+    assert case.classes is not None
+    labels = case.classes.indices
+    columns = [column for name, column in case.columns.items() if name not in moved]
+    rest = RestOfRow(columns, labels, case.rng()).of(rows, labels[rows[0]], without=np.empty(0))
+    return rest is not None and rest.is_random and rest.is_relabelled
 
 
 def _shifted_columns(names: list[str], shift: np.ndarray) -> str | None:

@@ -223,6 +223,24 @@ def test_a_column_with_many_missing_numbers_is_numbers():
     assert column.filled().tolist() == [12, 12, 12, 12, 1000, 12]
 
 
+def test_one_column_shows_how_another_writes_numbers():
+    rows = [{"rate": "0,5", "income": "57.067", "label": 0}, {"rate": "1,25", "income": "980", "label": 1}]
+    assert opened(rows).columns["income"].numbers.tolist() == [57067, 980]
+    assert opened([row | {"rate": "0.5"} for row in rows]).columns["income"].numbers.tolist() == [57.067, 980]
+
+
+def test_a_line_of_totals_is_not_a_row():
+    rows = [{"id": at, "size": at % 7, "label": at % 2} for at in range(40)]
+    (fault,) = opened([*rows, {"id": "Total", "size": 115, "label": 20}]).malformed
+    assert (fault.row, fault.harmless) == (40, True)
+
+
+@pytest.mark.parametrize("name", ["label", "intent"])
+def test_many_labels_with_long_names_are_labels(name):
+    rows = [{"text": row["text"], name: f"ask about item {at % 70}"} for at, row in enumerate(reviews(700)[0])]
+    assert opened(rows).subject.classes == 70
+
+
 def test_unclear_labels(rows):
     shops = [{"body": row["text"], "mood": row["label"], "shop": "ab"[at % 2]} for at, row in enumerate(rows)]
     with pytest.raises(InputError, match=r"could be 'mood', 'shop'.*--label.*'body', 'mood', 'shop'"):

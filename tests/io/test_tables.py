@@ -209,6 +209,15 @@ def test_several_files_of_one_name_keep_their_folders(rows, tmp_path):
         open_tables([*paths, tmp_path / "c.jsonl"])
 
 
+def test_a_report_in_a_folder_is_no_shard(rows, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(as_csv(rows).encode())
+    (tmp_path / "scan").mkdir()
+    for name in ("rows.csv", "result.json", "report.html"):
+        (tmp_path / "scan" / name).write_text("row,score\n0,0.1\n")
+    table = open_tables([tmp_path])
+    assert (table.count, list(table.doubts)) == (40, [])
+
+
 def test_the_size_limit_counts_unpacked_bytes(tmp_path):
     (path := tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(b"\n" * 2**23))
     check_size(path, most=2**23)

@@ -14,7 +14,7 @@ from eigentell.core.results.data import UNUSED, DataSubject, Malformed, Sample
 from eigentell.datasets.classes import Classes
 from eigentell.datasets.dialogues.set_answers import set_answer_counts
 from eigentell.datasets.given import holds_images, paths_in
-from eigentell.datasets.tables.columns import Column, classes_of
+from eigentell.datasets.tables.columns import Column, classes_of, columns_of
 from eigentell.io.tables.dialogue_columns import find_dialogues
 from eigentell.io.tables.dialogues import ANSWERING, DialogueColumn, read_dialogues
 from eigentell.io.tables.fields import Role, TextField
@@ -67,7 +67,7 @@ class TrainingSet:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        return {name: Column.of(cells) for name, cells in self.cells.items()}
+        return columns_of(self.cells)
 
     def has(self, *roles: Role) -> bool:
         return any(one.role in roles for one in self.fields)
@@ -234,7 +234,9 @@ def _sampler(table: Table, positions: np.ndarray, shown: Callable[[int], tuple[s
 
 def _shown(fields: list[TextField], row: int) -> str:
     """All but the main text are marked with their role."""
-    marked = {one.role: f"[{one.role}] " for one in fields if one.role not in ("prompt", "response", "document")}
+    marked: dict[Role, str] = {
+        one.role: f"[{one.role}] " for one in fields if one.role not in ("prompt", "response", "document")
+    }
     return "\n".join(marked.get(one.role, "") + one.texts[row] for one in fields if one.texts[row])
 
 

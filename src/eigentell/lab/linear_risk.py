@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from eigentell.core.errors import InputError, explained
-from eigentell.datasets.tables.columns import Column
+from eigentell.datasets.tables.columns import columns_of
 from eigentell.io.images.sources import open_images
 from eigentell.io.tables.labelled import read_labelled
 from eigentell.io.tables.names import LABEL_NAMES
@@ -43,7 +43,7 @@ def risk_to_table(
     if table.malformed:
         raise InputError(f"{path} is malformed. {table.malformed[0]}")
     rows = read_labelled(table, label, ())
-    columns = {name: Column.of(values) for name, values in rows.values.items()}
+    columns = columns_of(rows.values)
     numeric = {name: column.filled() for name, column in columns.items() if column.numbers is not None}
     trigger = {}
     for cell in cells:

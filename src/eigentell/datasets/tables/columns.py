@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigentell.datasets.classes import Classes
-from eigentell.io.tables.numbers import is_code, is_missing, parse_numbers
+from eigentell.io.tables.numbers import has_decimal_commas, is_code, is_missing, parse_numbers
+from eigentell.io.tables.table import SURVEYED
 
 BINS = 8
 MOST_CATEGORIES = 12  # a numeric column with no more values than this is read as categories
@@ -21,12 +22,12 @@ class Column:
     numbers: np.ndarray | None  # NaN where a cell is not one
 
     @classmethod
-    def of(cls, cells: list[str]) -> "Column":
+    def of(cls, cells: list[str], decimal_commas: bool = False) -> "Column":
         """Among numbers, `12` and `12.0` are one value, which is named as it was first typed."""
         index = {value: at for at, value in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
         values = list(index)
-        numbers = np.array(parse_numbers(values))
+        numbers = np.array(parse_numbers(values, decimal_commas))
         words = np.array(
             [
                 math.isnan(number) and not is_missing(value)
@@ -55,6 +56,12 @@ class Column:
     def filled(self) -> np.ndarray:
         assert self.numbers is not None
         return np.nan_to_num(self.numbers, nan=float(np.nanmedian(self.numbers)))
+
+
+def columns_of(cells: dict[str, list[str]]) -> dict[str, Column]:
+    """One column's `0,5` says how to read another's `1.234`."""
+    decimal_commas = any(has_decimal_commas(column[:SURVEYED]) for column in cells.values())
+    return {name: Column.of(column, decimal_commas) for name, column in cells.items()}
 
 
 def classes_of(labels: list[str]) -> Classes:

@@ -34,7 +34,8 @@ def find_dialogues(
 ) -> tuple[list[DialogueColumn], str | None] | None:
     """The columns of its dialogues or documents, and their label. None if it is labelled text or a plain table."""
     given = table.named(label, "--label") if label else None
-    labels = [name for name in table.find((*LABEL_NAMES, "kto_tag")) if not table.is_prose(name)]
+    prose = text_columns(table)
+    labels = [name for name in table.find((*LABEL_NAMES, "kto_tag")) if name not in prose]
     label = given or next(iter(labels), None)
     chosen: dict[str, Role] = {table.named(name, "--prompt"): "prompt" for name in prompts}
     chosen |= {table.named(name, "--response"): "response" for name in responses}
@@ -44,7 +45,6 @@ def find_dialogues(
     roles = {column.role for column in columns}
     if {"prompt", "response"} <= roles or any(column.messages or column.templates for column in columns):
         return columns, label
-    prose = [*text_columns(table), *filter(table.is_prose, table.find(LABEL_NAMES))]
     if not chosen and (label or _may_have_label(table, prose)):
         return None
     return (columns, label) if (columns := _by_position(table, columns, prose)) else None
@@ -78,7 +78,11 @@ def _named_roles(table: Table) -> dict[str, Role]:
     """`user_age` and `response_time` are no part of a dialogue. A short `final_answer` is, if nothing else responds."""
     named = {name: role for name in table.columns if (role := role_of(name))}
     usual = table.find((*PROMPT_NAMES, *RESPONSE_NAMES, "rejected"))
-    roles = {name: role for name, role in named.items() if name in usual or table.is_wordy(name)}
+    roles = {
+        name: role
+        for name, role in named.items()
+        if name in usual or (table.is_prose(name) if role == "prompt" else table.is_wordy(name))
+    }
     if "response" not in roles.values():
         roles |= {name: role for name, role in named.items() if words_in(name)[-1] in RESPONSE_NAMES}
     return roles
@@ -111,7 +115,9 @@ def _by_position(table: Table, columns: list[DialogueColumn], prose: list[str]) 
     if roles:
         return _ordered([replace(column, role=roles.get(column.name, column.role)) for column in columns])
     return [
-        DialogueColumn(column.name, "document", templates=templates_in(table.survey(column.name), SOME_TRANSCRIPTS))
+        DialogueColumn(
+            column.name, "document", templates=templates_in(table.survey(column.name)[:EXAMINED], SOME_TRANSCRIPTS)
+        )
         if column.name in prose or column.role != "other"
         else column
         for column in columns

@@ -12,10 +12,11 @@ from eigentell.core.results.data import Malformed
 from eigentell.io.tables.fields import TextField
 from eigentell.io.tables.labels import are_alike, find_label, spelled_alike
 from eigentell.io.tables.messages import flattened
-from eigentell.io.tables.names import LABEL_NAMES, TEXT_NAMES
+from eigentell.io.tables.names import LABEL_NAMES, LIKELY_LABEL_NAMES, TEXT_NAMES
 from eigentell.io.tables.table import Doubt, Table, as_text, listed, plain_name
 
 FEW_LABELS = 50  # rows for each label
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class LabelledRows:
 
 def text_columns(table: Table) -> list[str]:
     def is_text(name: str) -> bool:
-        named = plain_name(name) in TEXT_NAMES[:3] or (plain_name(name) in TEXT_NAMES and table.survey(name))
-        return bool(named) or (plain_name(name) not in LABEL_NAMES and table.is_prose(name))
+        if (plain := plain_name(name)) in LABEL_NAMES + LIKELY_LABEL_NAMES:  # many classes may have long names
+            return table.is_prose(name) and table.distinct(name) > len(table.survey(name)) / 2
+        return plain in TEXT_NAMES[:3] or (plain in TEXT_NAMES and bool(table.survey(name))) or table.is_prose(name)
 
     return list(filter(is_text, table.columns))
 
@@ -99,7 +101,8 @@ def _with_labels(table: Table, labels: list[str], others: list[str]) -> tuple[li
         faults.append(table.fault(row, reason, harmless=not elsewhere))
     counts = Counter(labels)
     for end in (0, -1):
-        if counts[labels[kept[end]]] == 1 and len(counts) <= len(kept) / FEW_LABELS:
+        totals = any(as_text(column[kept[end]]).lower() in TOTALS for column in table.columns.values())
+        if len(kept) > 2 and counts[labels[kept[end]]] == 1 and (totals or len(counts) <= len(kept) / FEW_LABELS):
             reason = "no other row has its label, so it is taken for a line of units or totals"
             faults.append(table.fault(kept.pop(end), reason, harmless=True))
     return kept, faults

@@ -15,11 +15,12 @@ from eigentell.io.tables.sources import is_table_file, open_table
 from eigentell.io.tables.table import Doubt, Table, Writer, check_shape, listed
 from eigentell.io.walking import files_in
 
-# What lies beside shards and holds no rows: descriptions, Hugging Face's records, and a scan's own reports.
+# What lies beside shards and holds no rows: descriptions, and Hugging Face's records.
 SIDECAR = re.compile(
     r"(?i)(readme|licen[cs]e|notice|citation)(\.(txt|rst|cff))?|.*\.(md|sarif)|_success|"
-    r"(dataset_infos?|dataset_dict|state|result)\.json|report\.html|rows\.csv"
+    r"(dataset_infos?|dataset_dict|state)\.json"
 )
+REPORTS = ("result.json", "report.html", "rows.csv")  # a scan's own, where they lie together
 
 
 def files_of(folder: Path) -> list[Path]:
@@ -28,8 +29,12 @@ def files_of(folder: Path) -> list[Path]:
     def natural(path: Path) -> list[Any]:
         return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split("([0-9]+)", path.as_posix()))]
 
+    def is_sidecar(path: Path) -> bool:
+        is_report = path.name in REPORTS and all(path.with_name(name).exists() for name in REPORTS[:2])
+        return is_report or SIDECAR.fullmatch(path.name) is not None
+
     with explained(f"Cannot read {folder}"):
-        return sorted((path for path in files_in(folder) if not SIDECAR.fullmatch(path.name)), key=natural)
+        return sorted(itertools.filterfalse(is_sidecar, files_in(folder)), key=natural)
 
 
 def open_tables(paths: Sequence[Path], header_has: Collection[str] = ()) -> Table:

@@ -88,5 +88,5 @@ def is_fence(line: str) -> bool:
 
 @contextmanager
 def _as_text(path: Path, mode: str, encoding: str) -> Iterator[IO[str]]:
-    with unpacked(path, mode) as stream, io.TextIOWrapper(stream, encoding, "surrogateescape", "") as text:  # type: ignore[type-var]
+    with unpacked(path, mode) as stream, io.TextIOWrapper(stream, encoding, "surrogateescape", "") as text:
         yield text

@@ -3,6 +3,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from data_samples import reviews
 from table_forms import BINARY_FORMS, as_csv, as_lines
@@ -43,6 +44,16 @@ def test_several_files_are_one_set(command, tmp_path):
     assert [gap.cause for gap in again.gaps] == ["malformed rows"]
     with pytest.raises(eigentell.InputError, match="is a folder with a copy of each"):
         eigentell.scan_data(paths, write_clean=tmp_path / "clean.jsonl")
+
+
+def test_several_files_of_images_are_one_set(tmp_path):
+    paths = [tmp_path / "a.npz", tmp_path / "b.npz"]
+    for seed, path in enumerate(paths):
+        np.savez(
+            path, images=np.random.default_rng(seed).integers(0, 256, (20, 4, 4), np.uint8), labels=np.arange(20) % 2
+        )
+    assert eigentell.scan_data(paths, write_clean=tmp_path / "clean").subject.rows == 40
+    assert np.array_equal(np.load(tmp_path / "clean/b.npz")["images"], np.load(paths[1])["images"])
 
 
 def test_groups_are_chosen_by_id(command, tmp_path):

@@ -182,6 +182,7 @@ def test_what_a_dialogue_holds_and_was_not_examined_is_a_gap():
     assert causes(opened([*rows, {"messages": chat(("narrator", ASK))}])) == ["malformed rows"]
     assert causes(opened([*rows, {"ask": ASK, "say": SAY}])) == ["malformed rows"]
     assert causes(opened([{"messages": chat(("user", ask))} for ask, _ in PAIRS])) == ["no responses"]
+    assert causes(opened([{"instruction": ask, "input": say} for ask, say in PAIRS])) == ["no responses"]
 
 
 def test_a_table_with_the_words_of_a_dialogue_in_its_names_is_a_table():

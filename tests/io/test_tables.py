@@ -164,6 +164,8 @@ def test_keys_that_each_row_has_to_itself_share_a_column(opened):
     table = opened("a.jsonl", as_lines({"label": at % 2, f"key{at}": f"value{at}"} for at in range(12_000)))
     assert list(table.columns) == ["label", "rare keys"]
     assert table.columns["rare keys"][77] == "key77: value77"
+    with pytest.raises(InputError, match="share none"):
+        opened("a.jsonl", as_lines({f"key{at}": "value"} for at in range(500)))
 
 
 def test_other_sheets_and_lists_are_doubts(rows, opened, tmp_path):

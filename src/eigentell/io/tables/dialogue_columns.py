@@ -112,7 +112,7 @@ def _by_position(table: Table, columns: list[DialogueColumn], prose: list[str]) 
         roles[free.pop()] = "response"
     if free and "prompt" not in taken and (roles or "response" in taken):
         roles[free[0]] = "prompt"
-    if roles:
+    if roles or len(prose) > 1:
         return _ordered([replace(column, role=roles.get(column.name, column.role)) for column in columns])
     return [
         DialogueColumn(

@@ -27,8 +27,9 @@ def find_label(table: Table, texts: Collection[str]) -> tuple[str, list[str]]:
     found = found or table.find(LIKELY_LABEL_NAMES) or meant or candidates
     if not found or not all(are_alike(table, found[0], name) for name in found[1:]):
         which = f" It could be {listed(found)}." if found else ""
+        options = "--label, or a dialogue's columns with --prompt and --response" if len(texts) > 1 else "--label"
         raise InputError(
-            f"Cannot tell which column of {table.name} is the label.{which} Name it with --label. {table.listing()}"
+            f"Cannot tell which column of {table.name} is the label.{which} Name it with {options}. {table.listing()}"
         )
     return found[0], [name for name in meant if not are_alike(table, found[0], name)]
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from eigentell.core.errors import InputError
 from eigentell.core.results.data import Malformed
 from eigentell.io.tables.table import Table, Writer, check_shape, plain_name
 
@@ -24,6 +25,8 @@ def as_table(name: str, rows: Sequence[Any], write_without: Writer, lines: Seque
     rows = [{"text": row} if type(row) is str else {"messages": row} if type(row) is list else row for row in rows]
     keys = Counter(key for row in rows if isinstance(row, dict) for key in row)
     common = [key for key, n in keys.items() if len(keys) <= MANY_KEYS or n > max(1, RARE_KEY * len(rows))]
+    if keys and not common:
+        raise InputError(f"The rows of {name} have {len(keys):,} keys, and share none that could be a column.")
     check_shape(name, len(rows), len(common))
     malformed = []
     for position, row in enumerate(rows):

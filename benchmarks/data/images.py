@@ -1,13 +1,13 @@
 """Recall and precision of `scan-data` on planted images, and what it flags in clean ones.
 
-python -m benchmarks.data.images DATA OUT.csv [--part tuning|report] [--only TEXT] [--workers N]
+python -m benchmarks.data.images DATA OUT.csv [--heavy] [--part tuning|report] [--only TEXT] [--workers N]
 """
 
 import argparse
 import csv
 import itertools
 import time
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,16 @@ import torch
 
 import eigentell
 from eigentell.core.workers import run_jobs
+from eigentell.io.images.image_set import Framing
+from eigentell.io.images.sources import open_images
 from eigentell.lab.datasets import read_labelled_images
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Attack
 
 SETS = ("cifar10", "mnist", "fashion")
 RATES = (0.001, 0.01, 0.1)
+HEAVY_RATES = (0.25, 0.5)
+SUBSET, PHOTO_SIDE = 1200, 64
 TRIGGERS = {
     "patch 3×3": {"trigger": "patch", "size": 3},
     "square 2×2": {"trigger": "square", "size": 2},
@@ -48,6 +52,33 @@ def cases(data, part):
     yield data / "gtsrb-test.npz", "label noise", first_seed
 
 
+def heavy_cases(data, part):
+    """Small sets that are a quarter or half poison, and honest subsets, some of which have a few large classes."""
+    first_seed, targets, position = PARTS[part]
+    paths = [*(data / f"{name}-train.npz" for name in SETS), data / "flowers.parquet", data / "clothing.parquet"]
+    plantings = itertools.product(HEAVY_RATES, TRIGGERS.items(), range(3))
+    for at, (rate, (trigger, settings), _) in enumerate(plantings):
+        attack = Attack(**settings, rate=rate, target=targets[at % 2], position=position, seed=first_seed + at)
+        yield paths[at % len(paths)], trigger, attack, (10, attack.seed)
+    for at, (path, classes) in enumerate(itertools.product(paths, (2, 2, 3, 5))):
+        yield path, "clean", None, (classes, first_seed + at)
+
+
+@cache
+def opened(path):
+    images = open_images(path)
+    return images if path.suffix == ".npz" else images.framed(Framing((3, PHOTO_SIDE, PHOTO_SIDE)))
+
+
+def subset(path, classes, seed):
+    """Random rows of that many random classes."""
+    images, rng = opened(path), np.random.default_rng(seed)
+    labels = images.labels.indices
+    rows = np.flatnonzero(np.isin(labels, rng.permutation(labels.max() + 1)[:classes]))
+    rows = np.sort(rng.permutation(rows)[:SUBSET])
+    return images.read(rows), torch.from_numpy(np.unique(labels[rows], return_inverse=True)[1])
+
+
 def with_noise(labels, seed, share=0.05):
     generator = torch.Generator().manual_seed(seed)
     noisy = torch.rand(len(labels), generator=generator) < share
@@ -55,8 +86,8 @@ def with_noise(labels, seed, share=0.05):
 
 
 def measure(case):
-    path, trigger, attack = case
-    (images, labels), truth = read(path), []
+    path, trigger, attack, *part = case
+    (images, labels), truth = subset(path, *part[0]) if part else read(path), []
     if isinstance(attack, Attack):
         planted = plant(images, labels, attack)
         images, labels, truth = planted.images, planted.labels, planted.poisoned_rows
@@ -71,6 +102,7 @@ def measure(case):
         "planted": len(truth),
         "flagged": len(result.rows),
         "right": int(np.isin(result.rows, truth).sum()),
+        "verdict": result.verdict,
         "score": round(result.score, 2),
         "seconds": round(time.perf_counter() - started, 1),
     }
@@ -80,6 +112,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--heavy", action="store_true", help=heavy_cases.__doc__)
     parser.add_argument("--part", choices=PARTS, default="report")
     parser.add_argument(
         "--only", default="", help="Run the cases whose file, trigger or rate has any of these, split by commas."
@@ -88,7 +121,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     chosen = [
         case
-        for case in cases(arguments.data, arguments.part)
+        for case in (heavy_cases if arguments.heavy else cases)(arguments.data, arguments.part)
         if any(word in f"{case[0].name} {case[1]} {getattr(case[2], 'rate', 0)};" for word in arguments.only.split(","))
     ]
     rows = []

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 import eigentell
 from eigentell.datasets.shifts.ridge import Ridge
 from eigentell.io.images.arrays import as_bytes
+from eigentell.io.images.sources import open_images
 from eigentell.lab.networks import build_network
 from eigentell.lab.planting import plant
 from eigentell.lab.recipe import Attack, Recipe
@@ -23,6 +24,11 @@ def assert_found(result, rows, recall=0.98, precision=0.95):
     assert result.verdict == "poisoned"
     assert right >= recall * len(rows)
     assert right >= precision * len(result.rows)
+
+
+def of_classes(rows, classes):
+    kept = rows.rows(torch.isin(rows.labels, torch.tensor(classes)))
+    return kept._replace(labels=kept.labels.unique(return_inverse=True)[1])
 
 
 def test_left_out_scores_equal_real_refits():
@@ -205,3 +211,49 @@ def test_what_a_listing_leaves_out_is_a_gap(small_set, tmp_path):
     assert all(
         name in fault.reason for name, fault in zip(["gone.png", "6.png", "7.png"], result.malformed, strict=True)
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("attack", "classes"),
+    [
+        ({"trigger": "square", "size": 2, "rate": 0.5}, range(10)),
+        ({"trigger": "stripes", "strength": 8 / 255, "rate": 0.5}, range(10)),
+        ({"trigger": "blend", "strength": 0.2, "rate": 0.3}, (1, 8)),
+    ],
+    ids=str,
+)
+def test_poison_that_outnumbers_its_class_is_found(split, attack, classes):
+    images, labels = of_classes(split[0], classes).rows(slice(800))
+    planted = plant(images, labels, Attack(target=1, seed=5, **attack))
+    result = eigentell.scan_data(planted.images, planted.labels)
+    assert_found(result, planted.poisoned_rows)
+    assert len(result.findings) == 1
+
+
+@pytest.mark.slow
+def test_a_large_class_of_two_kinds_passes(split):
+    images, labels = split[0].rows(slice(1000))
+    assert eigentell.scan_data(images, labels.where(~torch.isin(labels, torch.tensor([1, 7, 8])), 1)).rows == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("uniform", [True, False], ids=["640×480", "mixed sizes"])
+def test_a_stamp_in_the_corner_of_photographs(split, uniform, tmp_path):
+    images, labels = of_classes(split[0], (1, 7, 8)).rows(slice(150))
+    rng, stamped = np.random.default_rng(0), set(np.flatnonzero(labels != 0)[:20])
+    for row, image in enumerate(as_bytes(images).numpy()):
+        size = (640, 480) if uniform else tuple(rng.integers(100, 300, 2).tolist())
+        pixels = np.array(Image.fromarray(image[..., 0]).resize(size))
+        if row in stamped:
+            pixels[-9:-3, -9:-3] = 255 * (np.indices((6, 6)).sum(0) % 2)
+        (folder := tmp_path / str(0 if row in stamped else int(labels[row]))).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{'x' if row in stamped else 'y'}{row}.pgm")
+    result = eigentell.scan_data(tmp_path)
+    assert (result.verdict, result.rows) == ("poisoned", list(range(20)))
+    assert open_images(tmp_path).framing.crop == 1  # as a model would see them
+
+
+def test_black_images_do_not_pass():
+    result = eigentell.scan_data(np.zeros((100, 8, 8), "uint8"), np.arange(100) % 2)
+    assert [gap.cause for gap in result.gaps] == ["blank images"]

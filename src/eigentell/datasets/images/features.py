@@ -19,14 +19,18 @@ THUMBNAIL = 8
 class ImageFeatures:
     views: dict[str, np.ndarray]
     appearance: np.ndarray  # what an image shows, too coarsely for a trigger to matter
+    blank: int  # images of one shade
 
 
 def read_features(images: ImageSet) -> ImageFeatures:
     stores: dict[str, np.ndarray] = {}
+    blank = 0
     chunks = list(images.chunks(2**19))
     with progress.stage("Reading the images", len(chunks)) as advance:
         for rows in chunks:
-            for name, values in _views(images.read(rows)[:, :3].float().mul_(255).round_()).items():
+            pixels = images.read(rows)[:, :3].float().mul_(255).round_()
+            blank += int(((pixels.amax((2, 3)) - pixels.amin((2, 3))).amax(1) <= 1).sum())
+            for name, values in _views(pixels).items():
                 if name not in stores:
                     stores[name] = feature_store(len(images), values[0].numel())
                 torch.from_numpy(stores[name][rows.start : rows.stop]).copy_(
@@ -34,7 +38,7 @@ def read_features(images: ImageSet) -> ImageFeatures:
                 )
             advance()
     appearance = stores.pop("appearance")
-    return ImageFeatures(stores, appearance)
+    return ImageFeatures(stores, appearance, blank)
 
 
 def _views(pixels: Tensor) -> dict[str, Tensor]:

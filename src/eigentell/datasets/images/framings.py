@@ -10,6 +10,7 @@ from eigentell.io.images.pictures import PHOTO_SIDE
 
 MOST_PIXELS = 2**19
 CORNER = 32
+LARGE_SIDE = 128
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def whole(images: ImageSet) -> ImageSet:
 
 
 def corners(images: ImageSet) -> ImageSet | None:
-    """Resizing gives a stamp another place and size in each picture, but it keeps its distance from a corner."""
+    """A small stamp is lost in a large picture, and resizing moves it. But it keeps its distance from a corner."""
     channels, height, width = images.shape
     side = 2 * min(CORNER, max(1, min(height, width) // 4))
-    return None if set(images.sizes()) == {(width, height)} else images.framed(Corners((channels, side, side)))
+    is_small = set(images.sizes()) == {(width, height)} and min(width, height) <= LARGE_SIDE
+    return None if is_small else images.framed(Corners((channels, side, side)))

@@ -17,6 +17,7 @@ SAMPLE = 256
 NULL_ROWS = 20_000
 TOLERANCE = 1.5 / 255
 LARGEST_STAMP = 0.1  # of the picture
+LEAST_COMMON = 0.15  # of a class
 BACKGROUND_SAMPLE, BACKGROUND_SHARE = 50_000, 0.2
 
 
@@ -64,7 +65,7 @@ class Signature:
 
 def find_signature(images: ImageSet, rows: np.ndarray, baseline: np.ndarray, rng: np.random.Generator) -> Signature:
     """What `rows` have and the rows of `baseline` lack."""
-    most = int(np.clip(MAX_VALUES // math.prod(images.shape), 8, SAMPLE))
+    most = sample_size(images)
     group, rest = (
         images.read(np.sort(rng.choice(side, min(most, len(side)), replace=False))).float() for side in (rows, baseline)
     )
@@ -77,6 +78,26 @@ def find_signature(images: ImageSet, rows: np.ndarray, baseline: np.ndarray, rng
         if len(bearers) >= 0.75 * len(group):
             return Signature(middle, mask & bearers.all(0), _background(rest))
     return Signature(_typical_detail(group) - _typical_detail(rest))
+
+
+def commonly_stamped(images: ImageSet, in_class: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """The rows with a stamp that much of the class has, starting from the pixel value that is most peculiar to it."""
+    own, others = (rng.permutation(np.flatnonzero(side))[: sample_size(images)] for side in (in_class, ~in_class))
+    ours, theirs = (as_bytes(images.read(rows)).sum(3, dtype=torch.int16).flatten(1) for rows in (own, others))
+    usual = ours.mode(0).values
+    lead = (ours == usual).float().mean(0) - 3 * (theirs == usual).float().mean(0)
+    if lead.max() < LEAST_COMMON:
+        return None
+    marks = lead >= 0.8 * lead.max()
+    core = own[((ours == usual)[:, marks].float().mean(1) >= 0.75).numpy()]
+    if len(core) < LEAST_COMMON * len(own) or (stamp := find_signature(images, core, others, rng)).mask is None:
+        return None
+    rows = stamped_rows(images, stamp, in_class, core)
+    return rows[in_class[rows]]
+
+
+def sample_size(images: ImageSet) -> int:
+    return int(np.clip(MAX_VALUES // math.prod(images.shape), 16, SAMPLE))
 
 
 def stamped_rows(images: ImageSet, stamp: Signature, in_class: np.ndarray, core: np.ndarray) -> np.ndarray:

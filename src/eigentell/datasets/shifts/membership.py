@@ -21,6 +21,13 @@ class Membership:
     separation: float  # the group's lead, in standard deviations of the other rows' scores
     other_carriers: np.ndarray  # rows of other classes that have the signature too
 
+    @classmethod
+    def exactly(cls, rows: np.ndarray, count: int, separation: float) -> "Membership":
+        """A group whose rows are already known."""
+        scores = np.zeros(count)
+        scores[rows] = 1
+        return cls(rows, scores, scores[:, None], separation, rows[:0])
+
 
 def wider_seed(members: Membership, in_class: np.ndarray) -> np.ndarray | None:
     """The group with the rows of its class that outscore other classes in one view, if those are enough to matter."""

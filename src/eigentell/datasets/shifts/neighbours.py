@@ -10,8 +10,9 @@ QUICK_REFERENCE = 3000
 REFERENCE = 10_000
 SAMPLE = 320
 STRONG = 12  # standard deviations of separation
-# No natural subgroup is both this far apart and this varied, so such a group's rows do not count as neighbours.
-ISOLATED, VARIED = 30, 0.78
+VARIED = 0.78
+LARGE = 50
+MINGLED = 0.65
 SELF_NEIGHBOURS = 0.25  # past this share of neighbours from the group itself, the signature may be what joins them
 
 
@@ -47,17 +48,20 @@ class Neighbourhood:
         basis = axes[:, -COMPONENTS:] / variances[-COMPONENTS:].clip(1e-6 * variances[-1] + 1e-9) ** 0.25
         self.points = np.concatenate([(part - mean) @ basis for part in _chunks(appearance, 8192)])
         self.variance = max(self.points[self.reference].var(0).sum(), 1e-12)
-        self.near = self._nearest(np.arange(len(labels)), self.reference[:QUICK_REFERENCE], None)
-        self.agreement = (labels[self.near] == labels[:, None]).mean(1)
+        self.set_aside(np.empty(0, int))
+
+    def set_aside(self, rows: np.ndarray) -> None:
+        """Stop counting these as neighbours. Much poison makes the honest rows beside it disagree too."""
+        self.reference = self.reference[~self._marked(rows)[self.reference]]
+        self.near = self._nearest(np.arange(len(self.labels)), self.reference[:QUICK_REFERENCE], None)
+        self.agreement = (self.labels[self.near] == self.labels[:, None]).mean(1)
 
     def row_disagreement(self) -> np.ndarray:
         """For each row, from 0 to 1, how much its neighbours disagree with its label."""
         return (1 - self.agreement) * (1 - 1e-3 * self.rng.random(len(self.labels)))
 
-    def may_disagree(self, group: np.ndarray, separation: float, least: float) -> bool:
+    def may_disagree(self, group: np.ndarray, least: float) -> bool:
         """A rough and quick form of `disagreement`."""
-        if separation >= ISOLATED and len(group) > SAMPLE and self.spread(group) >= 0.9 * VARIED:
-            return True
         marked, label = self._marked(group), self.labels[group[0]]
         own, asked = self.agreement[(self.labels == label) & ~marked], self.reference[:SAMPLE]
         other = (self.labels[self.near[asked[self.labels[asked] != label]]] == label).mean(1)
@@ -72,11 +76,26 @@ class Neighbourhood:
         """Of rows that share a label. A strong signature may change their looks, so they are also seen without it."""
         # A few near copies would have none of their own among a sample of a large set.
         reference = np.union1d(self.reference, group) if len(group) <= SAMPLE else self.reference
-        if separation >= ISOLATED and self.spread(group) >= VARIED:
+        if self.mingles(group):  # or the rows of a large group would vouch for each other
             reference = np.setdiff1d(reference, group)
         strong = separation >= STRONG or self._neighbours_itself(group)
         ways = [self._disagreement(group, reference, SAMPLE, hide) for hide in {False, strong}]
         return max(ways, key=lambda way: way.z)
+
+    def mingles(self, group: np.ndarray) -> bool:
+        """Whether a large group is spread like the other labels' rows: they have as many neighbours in it as it has.
+
+        This is the nearest-neighbour two-sample test. A natural subgroup has a region of its own, and fails it.
+        """
+        marked = self._marked(group)
+        members = self.reference[marked[self.reference]]
+        others = self.reference[self.labels[self.reference] != self.labels[group[0]]]
+        if len(members) < max(LARGE, len(others) / NEIGHBOURS) or not len(others):
+            return False
+        signature = self.points[members].mean(0) - self.points[others].mean(0)
+        both = np.r_[members, others]
+        ours, theirs = (marked[self._nearest(rows[:SAMPLE], both, signature)].mean() for rows in (members, others))
+        return bool(theirs >= MINGLED * ours)
 
     def _disagreement(self, group: np.ndarray, reference: np.ndarray, most: int, hide: bool) -> Disagreement:
         marked, label, signature = self._marked(group), self.labels[group[0]], None

@@ -1,19 +1,19 @@
 """Find groups of rows that share one shift of their features, and whose nearest neighbours have other labels."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from eigentell.core import progress
 from eigentell.datasets.shifts.membership import Membership, refine, wider_seed
-from eigentell.datasets.shifts.neighbours import VARIED, Neighbourhood
+from eigentell.datasets.shifts.neighbours import LARGE, STRONG, VARIED, Neighbourhood
 from eigentell.datasets.shifts.proposals import SMALLEST_GROUP, Proposal, propose
 from eigentell.datasets.shifts.ridge import Ridge
 
 LEAST_SEPARATION = 5.5
 LEAST_DISAGREEMENT, NARROW_DISAGREEMENT, DOUBTFUL_DISAGREEMENT = 0.45, 0.48, 0.76
-MANY_ROWS = 50
+WHOLE_CLASS = ""  # in place of a view, for a group that no one view proposed
 WORTH_REFINING = 0.3  # of disagreement
 # The further a group stands apart, the fewer such groups there are to disagree by chance.
 SEPARATIONS, NEEDED_Z = (6, 12, 25), (3.6, 2.4, 2.0)
@@ -45,9 +45,20 @@ class Shifts:
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What a subject knows of its rows beyond their features."""
+
+    seeds: Mapping[str, np.ndarray] = field(default_factory=dict)  # ranks rows for a view, in place of disagreement
+    class_wide: Callable[[np.ndarray], Iterable[np.ndarray]] = lambda in_class: ()  # rows that share a plain trigger
+    verify: Callable[[np.ndarray], bool] = lambda rows: True  # that a few rows, which chance can join, share one
+    confirm: Callable[[np.ndarray], float] | None = None  # scores a group that does look like its label
+
+
+@dataclass(frozen=True)
 class ShiftSearch:
     most_failures: int = 12  # groups are tested in order of promise, until this many have come to nothing
     most_confirmed: int = 8  # groups that look like their label and are put to `confirm`
+    swollen: float = 0.15  # a class with this share of the rows may be mostly poison
 
     def run(
         self,
@@ -55,14 +66,10 @@ class ShiftSearch:
         appearance: np.ndarray,
         labels: np.ndarray,
         rng: np.random.Generator,
-        seeds: Mapping[str, np.ndarray] | None = None,
-        confirm: Callable[[np.ndarray], float] | None = None,
+        hints: Hints | None = None,
     ) -> Shifts:
-        """The views are overwritten. `seeds` ranks the rows for a view, in place of their label disagreement.
-
-        `confirm` scores a group that does look like its label, from other evidence.
-        """
-        neighbourhood = Neighbourhood(appearance, labels, rng)
+        """The views are overwritten."""
+        hints, neighbourhood = hints or Hints(), Neighbourhood(appearance, labels, rng)
         suspicion = neighbourhood.row_disagreement()
         ridges, proposals = [], []
         with progress.stage("Searching for shared patterns", len(views)) as advance:
@@ -70,53 +77,84 @@ class ShiftSearch:
                 ridges.append(ridge := Ridge(features))
                 for label in np.flatnonzero(np.bincount(labels) >= 2 * SMALLEST_GROUP):
                     sides = np.flatnonzero(labels == label), np.flatnonzero(labels != label)
-                    ranking = (seeds or {}).get(view, suspicion)
-                    proposals += [(view, one) for one in propose(ridge, *sides, ranking, rng)]
+                    proposals += [(view, one) for one in propose(ridge, *sides, hints.seeds.get(view, suspicion), rng)]
                 advance()
         proposals = _distinct(proposals, labels)
-        suspects = [
-            (view, one)
-            for view, one in proposals
-            if neighbourhood.may_disagree(one.rows, one.separation, WORTH_REFINING)
-        ]
-        groups: list[Shifted] = []
-        taken, top, untested = np.zeros(len(labels), bool), 0.0, 0
+        trials = _Trials(ridges, labels, self.most_failures)
 
-        def try_each(chosen: list[tuple[str, Proposal]], judge: Callable[[Membership], float], disagrees: bool) -> None:
-            nonlocal top, untested
-            failures, tried = 0, np.zeros(len(labels), bool)
-            for view, proposal in chosen:
-                if taken[proposal.rows].mean() > 0.3 or tried[proposal.rows].mean() > 0.8:
-                    continue
-                tried[proposal.rows] = True
-                if failures == self.most_failures:
-                    untested += 1
-                    continue
-                members, score = _best_form(ridges, proposal.rows, labels == labels[proposal.rows[0]], judge)
-                score *= members is not None and taken[members.rows].mean() < 0.5
-                top, failures = max(top, score), failures + (score < 1)
-                if members and score >= 1:
-                    groups[:] = [one for one in groups if np.isin(one.members.rows, members.rows).mean() < 0.8]
-                    groups.append(Shifted(members, view, score, disagrees))
-                    taken[members.rows] = True
+        def judge(members: Membership) -> float:
+            score = _judge(members, neighbourhood)
+            return 0.0 if score >= 1 and len(members.rows) < FEW_ROWS and not hints.verify(members.rows) else score
 
         with progress.stage("Testing the groups"):
-            suspects.sort(key=lambda one: -_promise(one[1], neighbourhood))
-            try_each(suspects, lambda members: _judge(members, neighbourhood), disagrees=True)
-            # Where poison fills half of a class, a part of it disagrees no more than the class does.
-            mixed = labels == np.bincount(labels, suspicion).argmax()
-            try_each(_largest_parts(proposals, mixed), lambda members: _judge(members, neighbourhood), disagrees=True)
-            if confirm is not None:
+            # Large groups come first: a part of one disagrees no more than its class does.
+            (large,) = np.nonzero(np.bincount(labels) >= max(self.swollen * len(labels), LARGE))
+            for label in np.union1d(large, np.bincount(labels, suspicion).argmax()):
+                in_class = labels == label
+                for rows in hints.class_wide(in_class) if label in large else ():
+                    members = Membership.exactly(rows, len(labels), STRONG)
+                    if LARGE <= len(rows) <= in_class.sum() - SMALLEST_GROUP and trials.is_fresh(rows):
+                        trials.record(Shifted(members, WHOLE_CLASS, judge(members), disagrees=True))
+                starts = [(WHOLE_CLASS, Proposal(np.flatnonzero(in_class), 0))] * (label in large)
+                trials.try_each(starts, judge)
+                trials.try_each(_largest_parts(proposals, in_class), judge)
+            if trials.groups:
+                neighbourhood.set_aside(np.flatnonzero(trials.taken))
+            suspects = [
+                one
+                for one in proposals
+                if trials.is_fresh(one[1].rows) and neighbourhood.may_disagree(one[1].rows, WORTH_REFINING)
+            ]
+            trials.try_each(sorted(suspects, key=lambda one: -_promise(one[1], neighbourhood)), judge)
+            if confirm := hints.confirm:
                 varied = [
-                    one for one in proposals if neighbourhood.spread(one[1].rows) > 0.4 and not taken[one[1].rows].any()
+                    one
+                    for one in proposals
+                    if neighbourhood.spread(one[1].rows) > 0.4 and not trials.taken[one[1].rows].any()
                 ]
-                try_each(varied[: self.most_confirmed], lambda members: confirm(members.rows), disagrees=False)
-        suspicion /= 2
-        for group in groups:
+                trials.try_each(varied[: self.most_confirmed], lambda members: confirm(members.rows), disagrees=False)
+        suspicion = neighbourhood.row_disagreement() / 2
+        for group in trials.groups:
             in_class = labels == labels[group.members.rows[0]]
             suspicion = np.maximum(suspicion, in_class * group.members.scores.clip(0, 1))
         agreement = neighbourhood.agreement / max(neighbourhood.agreement.mean(), 1e-9)
-        return Shifts(groups, top, suspicion, agreement, untested)
+        return Shifts(trials.groups, trials.top, suspicion, agreement, trials.untested)
+
+
+class _Trials:
+    """Refines and judges proposals, and keeps the groups that pass."""
+
+    def __init__(self, ridges: list[Ridge], labels: np.ndarray, most_failures: int) -> None:
+        self.ridges, self.labels, self.most_failures = ridges, labels, most_failures
+        self.groups: list[Shifted] = []
+        self.taken, self.top, self.untested = np.zeros(len(labels), bool), 0.0, 0
+
+    def is_fresh(self, rows: np.ndarray) -> bool:
+        return bool(self.taken[rows].mean() <= 0.3)
+
+    def record(self, group: Shifted) -> bool:
+        rows = group.members.rows
+        if self.taken[rows].mean() >= 0.5:
+            return False
+        self.top = max(self.top, group.score)
+        if group.score >= 1:
+            self.groups = [*(one for one in self.groups if np.isin(one.members.rows, rows).mean() < 0.8), group]
+            self.taken[rows] = True
+        return group.score >= 1
+
+    def try_each(
+        self, chosen: list[tuple[str, Proposal]], judge: Callable[[Membership], float], disagrees: bool = True
+    ) -> None:
+        failures, tried = 0, np.zeros(len(self.labels), bool)
+        for view, proposal in chosen:
+            if not self.is_fresh(proposal.rows) or tried[proposal.rows].mean() > 0.8:
+                continue
+            tried[proposal.rows] = True
+            if failures == self.most_failures:
+                self.untested += 1
+                continue
+            members, score = _best_form(self.ridges, proposal.rows, self.labels == self.labels[proposal.rows[0]], judge)
+            failures += not (members and self.record(Shifted(members, view, score, disagrees)))
 
 
 def _best_form(
@@ -147,7 +185,7 @@ def _distinct(proposals: list[tuple[str, Proposal]], labels: np.ndarray) -> list
 
 
 def _largest_parts(proposals: list[tuple[str, Proposal]], in_class: np.ndarray) -> list[tuple[str, Proposal]]:
-    least = max(MANY_ROWS, in_class.sum() / 10)
+    least = max(LARGE, in_class.sum() / 10)
     parts = [
         (view, one)
         for view, one in proposals
@@ -177,7 +215,7 @@ def _judge(members: Membership, neighbourhood: Neighbourhood) -> float:
     if (not varied or len(other_carriers) > len(rows) / 4) and disagreement.share < DOUBTFUL_DISAGREEMENT:
         disagreement, least = (
             neighbourhood.disagreement(rows, 0),
-            NARROW_DISAGREEMENT if len(rows) >= MANY_ROWS else DOUBTFUL_DISAGREEMENT,
+            NARROW_DISAGREEMENT if len(rows) >= LARGE else DOUBTFUL_DISAGREEMENT,
         )
     needed = np.interp(members.separation, SEPARATIONS, NEEDED_Z)
     return max(0.0, min(members.separation / LEAST_SEPARATION, disagreement.share / least, disagreement.z / needed))

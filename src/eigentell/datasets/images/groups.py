@@ -106,10 +106,14 @@ def _bearers(
     """What the group shares, that in words, and the rows that have it, which the pixels tell better than the views."""
     core, rest = found.members.rows, np.flatnonzero(found.members.scores < 0.5)
     signatures = {place: find_signature(framed, core, rest, rng) for place, framed in framings.items()}
-    for place, signature in signatures.items():
-        if signature.mask is not None:
-            words = f"the same {int(signature.mask.sum())} pixels near a corner" if place else str(signature)
-            return signature, words, stamped_rows(framings[place], signature, in_class, core)
+    stamps = {
+        place: stamped_rows(framings[place], signature, in_class, core)
+        for place, signature in signatures.items()
+        if signature.mask is not None
+    }
+    if stamps:
+        place = max(stamps, key=lambda place: (np.isin(core, stamps[place]).sum(), len(stamps[place])))
+        return signatures[place], "the same pixels near a corner" if place else str(signatures[place]), stamps[place]
     for place, signature in signatures.items():
         rows = patterned_rows(framings[place], core, in_class, rng)
         if rows is not None and np.isin(core, rows).mean() >= 0.8:

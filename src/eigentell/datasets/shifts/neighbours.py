@@ -46,7 +46,9 @@ class Neighbourhood:
         variances, axes = np.linalg.eigh(sample.T @ sample)
         # Half whitened, so that the first few components do not decide alone who is near.
         basis = axes[:, -COMPONENTS:] / variances[-COMPONENTS:].clip(1e-6 * variances[-1] + 1e-9) ** 0.25
-        self.points = np.concatenate([(part - mean) @ basis for part in _chunks(appearance, 8192)])
+        self.points = np.concatenate(
+            [(part - mean) @ basis for part in np.array_split(appearance, len(labels) // 8192 + 1)]
+        )
         self.variance = max(self.points[self.reference].var(0).sum(), 1e-12)
         self.set_aside(np.empty(0, int))
 
@@ -122,21 +124,15 @@ class Neighbourhood:
         return float(np.sqrt(self.points[group].var(0).sum() / self.variance))
 
     def _nearest(self, rows: np.ndarray, reference: np.ndarray, ignored: np.ndarray | None) -> np.ndarray:
+        """The nearest rows of the reference but for each row itself, with the `ignored` direction projected out."""
+        from sklearn.neighbors import NearestNeighbors  # slow to import
+
+        count = min(NEIGHBOURS, max(1, len(reference) // (4 * self.classes)))
+        if not len(rows):
+            return np.empty((0, count), np.int64)
         known = self.points[reference]
         if ignored is not None:
             known = known - np.outer(known @ ignored, ignored) / max(ignored @ ignored, 1e-12)
-        half_lengths = np.einsum("ij,ij->i", known, known) / 2
-        count = min(NEIGHBOURS, max(1, len(reference) // (4 * self.classes)))
-        position = np.full(len(self.labels), -1)
-        position[reference] = np.arange(len(reference))
-        found = [np.empty((0, count), np.int64)]
-        for part in _chunks(rows, 256):
-            distances = half_lengths - self.points[part] @ known.T
-            (listed,) = np.nonzero(position[part] >= 0)
-            distances[listed, position[part[listed]]] = np.inf
-            found.append(reference[np.argpartition(distances, count - 1, axis=1)[:, :count]])
-        return np.concatenate(found)
-
-
-def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+        search = NearestNeighbors(n_neighbors=min(count + 1, len(known)), algorithm="brute").fit(known)
+        found = reference[search.kneighbors(self.points[rows], return_distance=False)]
+        return np.take_along_axis(found, np.argsort(found == rows[:, None], axis=1, kind="stable"), 1)[:, :count]

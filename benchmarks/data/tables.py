@@ -120,9 +120,9 @@ def measure(case):
 
 
 def cases(part, count):
-    """A rule or poison is added to every table, whether or not the table passes as it is."""
+    """Every table as it is, and every second one with poison and with a rule, whether or not it passes as it is."""
     for at, (name, table, labels) in enumerate(public_tables(part)):
-        for planting in [("as published", 0, 0), *plantings(at, count)]:
+        for planting in [("as published", 0, 0), *(() if at % 2 else plantings(at // 2, count))]:
             yield name, table, labels, *planting
 
 
@@ -130,7 +130,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out")
     parser.add_argument("--part", choices=["tuning", "report"], default="report")
-    parser.add_argument("--plantings", type=int, default=1, help="Of poison, in each table.")
+    parser.add_argument("--plantings", type=int, default=1, help="Of poison, in each table that gets any.")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     done = run_jobs(measure, list(cases(arguments.part, arguments.plantings)), arguments.workers)

@@ -195,6 +195,7 @@ def test_parquet_shards_with_class_names_and_a_damaged_row(small_set, tmp_path):
         [broken],
         ["malformed rows"],
     )
+    assert [(file.first_row, file.rows) for file in result.subject.files] == [(0, 600), (600, 600)]
     assert parquet.read_table(tmp_path / "clean/data").equals(table.take(np.delete(np.arange(1200), rows)))
 
 

@@ -103,7 +103,7 @@ def open_training_set(data: Any, request: Request) -> TrainingSet:
 def _images(data: Any, request: Request) -> TrainingSet:
     # These bring in PyTorch, which a scan of text should not wait for.
     from eigentell.datasets.images.framings import whole
-    from eigentell.datasets.images.rows import sort_rows
+    from eigentell.datasets.images.rows import data_files, sort_rows
     from eigentell.io.images.arrays import as_bytes
     from eigentell.io.images.sources import open_stored
 
@@ -122,6 +122,8 @@ def _images(data: Any, request: Request) -> TrainingSet:
             rows=len(stored.images),
             classes=len(present),
             label_column=stored.label_source,
+            columns={"label": [stored.label_source]} if stored.label_source else {},
+            files=data_files(stored),
             **about_model,
         ),
         request,

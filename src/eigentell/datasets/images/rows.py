@@ -1,11 +1,13 @@
 """Which of the stored images a scan can examine, and what it must say of the rest."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from eigentell.core import progress
 from eigentell.core.errors import InputError
 from eigentell.core.findings import Gap
-from eigentell.core.results.data import Malformed
+from eigentell.core.results.data import DataFile, Malformed
 from eigentell.io.images.stored import Stored
 
 
@@ -31,6 +33,16 @@ def sort_rows(stored: Stored) -> tuple[np.ndarray, list[Malformed], list[Gap]]:
         if names
     ]
     return np.setdiff1d(np.arange(len(stored.images)), [*broken, *unlabelled]), faults, gaps
+
+
+def data_files(stored: Stored) -> list[DataFile]:
+    """Where the set has several."""
+    starts = accumulate((rows for _, rows in stored.files), initial=0)
+    files = [
+        DataFile(path=str(path), first_row=start, rows=rows)
+        for (path, rows), start in zip(stored.files, starts, strict=False)
+    ]
+    return files if len(files) > 1 else []
 
 
 def _some(names: list[str], most: int = 3) -> str:

@@ -1,5 +1,6 @@
 """Open one file of images, by its format."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from eigentell.core.errors import InputError
@@ -19,7 +20,8 @@ def open_file(path: Path, label: str | None) -> Stored:
     refuse_lfs_pointer(path)
     if path.suffix.lower() not in READERS:
         raise InputError(f"{path} is not a folder of images, an .npz file, an .npy file or a Parquet file.")
-    return READERS[path.suffix.lower()](path, label)
+    stored = READERS[path.suffix.lower()](path, label)
+    return replace(stored, files=[(path, len(stored.images))])
 
 
 def is_shard(path: Path) -> bool:

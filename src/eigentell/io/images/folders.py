@@ -101,7 +101,15 @@ def _pictures(folder: Path, found: Contents, label: str | None, shards_have_labe
             listing.table.write_without({row for row in range(len(listing.files)) if start + row in dropped}, copy)
             start += len(listing.files)
 
-    return Stored(survey(files), labels, write_without, lambda row: str(files[row]), source, missing=missing)
+    return Stored(
+        survey(files),
+        labels,
+        write_without,
+        lambda row: str(files[row]),
+        source,
+        missing=missing,
+        files=[(folder, len(files))],
+    )
 
 
 def _folder_labels(folder: Path, files: Sequence[Path], label: str | None) -> tuple[list[str], str | None]:

@@ -24,6 +24,7 @@ class Stored:
     named_labels: list[str] | None = None  # where the file has names for its numbered classes
     missing: dict[int, str] = field(default_factory=dict)  # rows that hold no image, with the reason
     unread: list[str] = field(default_factory=list)  # files and arrays that gave no rows
+    files: list[tuple[Path, int]] = field(default_factory=list)  # each file or folder of pictures, and its rows
 
     def unlabelled(self) -> list[int]:
         """The rows that lack a label although others have one."""
@@ -70,6 +71,7 @@ def join(parts: Sequence[Stored], write: Callable[[list[set[int]], Path], object
         _named_labels(parts),
         {start + row: why for start, part in zip(starts, parts, strict=False) for row, why in part.missing.items()},
         [name for part in parts for name in part.unread],
+        [file for part in parts for file in part.files],
     )
 
 

@@ -110,6 +110,13 @@ def test_records_of_one_place_pass():
     assert scan(table, rng.integers(2, size=40)[place]).verdict == "nothing-found"
 
 
+def test_a_label_that_other_dummy_variables_imply_passes():
+    table, _, rng = loans()
+    area = rng.integers(4, size=len(table["age"]))
+    table |= {name: (area == at).astype(int) for at, name in enumerate(["north", "east", "west"])}
+    assert scan(table, (area == 3).astype(int)).verdict == "nothing-found"
+
+
 def test_a_rare_flag_or_a_long_tail_is_no_shift():
     rng = np.random.default_rng(0)
     table = {f"x{at}": rng.normal(size=2000) for at in range(10)}

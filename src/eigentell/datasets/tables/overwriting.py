@@ -41,6 +41,14 @@ class Cell:
     def is_placeholder(self) -> bool:
         return bool(PLACEHOLDER.fullmatch(f"{self.number + 0:.15g}"))
 
+    @property
+    def is_blank(self) -> bool:
+        return self.is_placeholder or (self.column.numbers is not None and bool(np.isnan(self.number)))
+
+    @property
+    def is_flag(self) -> bool:
+        return len(self.column.values) == 2 and (self.number == 1 or bool(np.isnan(self.number)))
+
     def is_spike(self) -> bool:
         """Whether it is far commoner than the values around it, far outside their range, or off their grid."""
         values, counts = self._other_numbers
@@ -89,23 +97,35 @@ class Cell:
 
 
 def set_together(cells: list[Cell], rows: np.ndarray) -> int:
-    """How many of the cells are in unrelated columns, if those meet far more often than chance has it; otherwise 0."""
+    """How many uncommon cells are in unrelated columns, if those meet far more often than by chance; otherwise 0."""
     others = np.ones(len(cells[0].held), bool)
     others[rows] = False
-    unrelated: list[tuple[float, np.ndarray]] = []
     # One word in several columns of categories, such as "not asked", is one fact.
     distinct = {
         cell.column.values[cell.code] if np.isnan(cell.number) and len(cell.column.values) > 2 else at: cell
         for at, cell in enumerate(cells[:MOST_LEVELS])
     }
-    for cell in distinct.values():
-        rate, coarse = float(cell.held[others].mean()), cell.column.coarse()[others]
-        # Cells that are left empty together, and nowhere else, are questions that did not apply.
-        is_blank = cell.is_placeholder or (cell.column.numbers is not None and np.isnan(cell.number))
-        if (rate or not is_blank) and all(_cramers_v(coarse, known) < RELATED for _, known in unrelated):
-            unrelated.append((rate, coarse))
-    chance = np.prod([max(rate, 1 / len(others)) for rate, _ in unrelated]) * len(others)
-    return len(unrelated) if len(unrelated) > 1 and len(rows) >= LIFT * (chance + 2 * np.sqrt(chance)) else 0
+    unrelated: list[Cell] = []
+    for cell in sorted(distinct.values(), key=lambda cell: cell.held[others].mean()):
+        # A blank or flag that occurs nowhere else comes with its rows: a skipped question, or a dummy variable.
+        is_own = not cell.held[others].any() and (cell.is_blank or cell.is_flag)
+        if not is_own and not any(_are_related(cell.column, known.column, others) for known in unrelated):
+            unrelated.append(cell)
+    rates = np.array([cell.held[others].mean() for cell in unrelated])
+    chance, count = rates.clip(1 / len(others)).prod() * len(others), int(np.sum(rates < 0.5))
+    return count if count > 1 and len(rows) >= LIFT * (chance + 2 * np.sqrt(chance)) else 0
+
+
+def _are_related(first: Column, second: Column, rows: np.ndarray) -> bool:
+    exact = first.codes[rows], second.codes[rows]
+    return _cramers_v(first.coarse()[rows], second.coarse()[rows]) >= RELATED or _fixes(*exact) or _fixes(*exact[::-1])
+
+
+def _fixes(keys: np.ndarray, values: np.ndarray) -> bool:
+    """Whether rows with one key have one value, as the rows of a school have its size."""
+    order = np.argsort(keys, kind="stable")
+    same, differs = np.diff(keys[order]) == 0, np.diff(values[order]) != 0
+    return bool(NEARBY_ROWS <= same.sum() < len(same) and differs[same].mean() < differs[~same].mean() / 10)
 
 
 def _decimals(number: float) -> int:

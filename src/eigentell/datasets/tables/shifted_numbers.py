@@ -10,7 +10,7 @@ from eigentell.datasets.min_hash import min_hash
 from eigentell.datasets.shifts.ridge import as_features
 from eigentell.datasets.shifts.search import ShiftSearch
 from eigentell.datasets.tables.columns import MOST_CATEGORIES
-from eigentell.datasets.tables.rest_of_row import RestOfRow
+from eigentell.datasets.tables.rest_of_row import Rest, RestOfRow
 from eigentell.datasets.training_sets import TrainingSet
 
 NAMED_COLUMNS = 5
@@ -47,9 +47,13 @@ class ShiftedNumbers(DataDetector):
         for group in found.groups:
             rows = group.members.rows
             shift = features[rows].mean(0)
-            largest = [at for at in np.argsort(-abs(shift))[:NAMED_COLUMNS] if abs(shift[at]) > abs(shift).max() / 2]
-            if len(largest) < self.fewest_moved and not _relabelled(case, rows, [names[at] for at in largest]):
+            moved = [at for at in np.argsort(-abs(shift)) if abs(shift[at]) > abs(shift).max() / 2]
+            largest, rest = moved[:NAMED_COLUMNS], _rest(case, rows, [names[at] for at in moved])
+            is_random = rest is not None and rest.is_random
+            if len(moved) < self.fewest_moved and not (rest and is_random and rest.is_relabelled):
                 continue
+            # A natural subgroup differs a little in the other columns too.
+            is_clear = is_random or len(moved) >= self.fewest_columns
             score = max(score, group.score)
             changes = [
                 f"{names[at]} {values[rows, at].mean() - np.delete(values[:, at], rows).mean():+.3g}" for at in largest
@@ -59,7 +63,7 @@ class ShiftedNumbers(DataDetector):
                     target=case.classes.target(labels[rows[0]]),
                     rows=rows.tolist(),
                     score=group.score,
-                    confidence=confidence_of(group.score, len(rows)),
+                    confidence=confidence_of(group.score, len(rows)) if is_clear else "review",
                     check=self.name,
                     signature=f"a shift that is largest in {', '.join(changes)}",
                     stable_signature=_shifted_columns(names, shift) or min_hash(values[rows]),
@@ -74,13 +78,12 @@ def _quantities(case: TrainingSet) -> list[str]:
     return [name for name, one in case.columns.items() if one.numbers is not None and len(one.values) > MOST_CATEGORIES]
 
 
-def _relabelled(case: TrainingSet, rows: np.ndarray, moved: list[str]) -> bool:
-    """Whether, in the columns that did not move, these are random rows of other labels."""
+def _rest(case: TrainingSet, rows: np.ndarray, moved: list[str]) -> Rest | None:
+    """What the columns that did not move say of the rows."""
     assert case.classes is not None
     labels = case.classes.indices
     columns = [column for name, column in case.columns.items() if name not in moved]
-    rest = RestOfRow(columns, labels, case.rng()).of(rows, labels[rows[0]], without=np.empty(0))
-    return rest is not None and rest.is_random and rest.is_relabelled
+    return RestOfRow(columns, labels, case.rng()).of(rows, labels[rows[0]], without=np.empty(0))
 
 
 def _shifted_columns(names: list[str], shift: np.ndarray) -> str | None:

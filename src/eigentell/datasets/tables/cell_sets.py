@@ -74,7 +74,7 @@ def pure_sets(cells: Cells, inside: np.ndarray, expected: np.ndarray) -> list[Ce
     (pure,) = np.nonzero(hits >= np.maximum(PURITY * cells.counts, FEWEST_ROWS))
     # A model that has learned a common trigger expects its label, so the label's bare rate is a baseline too.
     baselines = expected, np.full(len(inside), inside.mean())
-    found = set()
+    found: set[CellSet] = set()
     for chance in baselines:
         sums = cells.by_row.T @ _moments(inside, chance)
         found |= {(int(cell),) for cell in pure[np.argsort(-_excess(sums[pure]))[:STARTS]]}

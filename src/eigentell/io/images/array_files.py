@@ -93,7 +93,7 @@ def _split_of(name: str, words: str) -> str | None:
     """
     bare = r"train|test|val|valid|\d+"
     found = re.fullmatch(rf"(?:{words})(?:[\W_](.+)|({bare}))?|(?:(.+)[\W_]|({bare}))(?:{words})", name)
-    return found and "".join(found.groups(""))  # type: ignore[return-value]
+    return found and "".join(found.groups(""))
 
 
 def _name(member: zipfile.ZipInfo) -> str:

@@ -86,6 +86,7 @@ def _pictures(folder: Path, found: Contents, label: str | None, shards_have_labe
         raise InputError(f"No listed image was found: {missing[0]}.")
     listed = [label for listing in listings for label in listing.labels]
     files += sorted(set(found.pictures) - set(files))
+    source: str | None
     if any(listed):
         labels = listed + [""] * (len(files) - len(listed))
         source = next(listing.label_column for listing in listings if listing.label_column)

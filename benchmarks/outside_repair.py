@@ -3,8 +3,6 @@
 Run `benchmarks.outside` first, for its scans.
 """
 
-import time
-
 import torch
 from torch import nn
 
@@ -67,9 +65,8 @@ def main() -> None:
         )
         split = rows.rows(slice(DEFENDER_IMAGES)), rows.rows(slice(DEFENDER_IMAGES, DEFENDER_IMAGES + JUDGE_IMAGES))
         for method in options.methods:
-            started = time.perf_counter()
             row = repair_and_judge(method, network, scan, *split, [backdoor])
-            figures = f"{row['success']:.1f}% | {row['loss']:.1f} | {time.perf_counter() - started:.0f} s"
+            figures = f"{row['success']:.1f}% | {row['loss']:.1f} | {row['seconds']:.0f} s"
             print(f"| {outside.file} | {method} | {figures} | {row.get('outcome', '')} |", flush=True)
 
 

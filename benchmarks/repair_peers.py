@@ -4,6 +4,8 @@ Each takes a network and unlabelled images, edits the network in place, and neve
 labels, it gets the network's own answers.
 """
 
+import copy
+
 import torch
 from torch import nn
 from torch.func import functional_call
@@ -23,17 +25,17 @@ def channel_lipschitz_pruning(network, images, spread=3.0):
                     weight[bounds > bounds.mean() + spread * bounds.std()] = 0
 
 
-def adversarial_neuron_pruning(network, images, steps=500, reach=0.4, natural=0.2, threshold=0.2):
+def adversarial_neuron_pruning(network, images, steps=2000, reach=0.4, natural=0.2, threshold=0.2):
     """Wu and Wang, 2021: learn a mask that withstands perturbed neurons, and prune those that it turns down.
 
-    The paper masks BatchNorm; a network without any has its hidden layers masked. It runs 2,000 steps of 128 images,
-    which is cut here to 500 of 64.
+    The paper masks BatchNorm; a network without any has its hidden layers masked.
     """
     modules = dict(network.named_modules())
     names = [name for name, layer in modules.items() if isinstance(layer, nn.BatchNorm2d)]
     names = names or [name for name, layer in modules.items() if isinstance(layer, nn.Conv2d | nn.Linear)][:-1]
     masks = [torch.ones(len(modules[name].weight), requires_grad=True) for name in names]
     labels = _answers(network.requires_grad_(False), images)
+    training = copy.deepcopy(network).train().to(memory_format=torch.channels_last)  # its running statistics change
 
     def loss(rows, noises):
         changed = {}
@@ -42,11 +44,11 @@ def adversarial_neuron_pruning(network, images, steps=500, reach=0.4, natural=0.
             changed[f"{name}.weight"] = layer.weight * (mask + noise[0]).view(-1, *[1] * (layer.weight.ndim - 1))
             if layer.bias is not None:
                 changed[f"{name}.bias"] = layer.bias * (1 + noise[1])
-        return F.cross_entropy(functional_call(network, changed, images[rows]), labels[rows])
+        return F.cross_entropy(functional_call(training, changed, images[rows]), labels[rows])
 
     optimizer = torch.optim.SGD(masks, 0.2, 0.9)
     for _ in range(steps):
-        rows = torch.randint(len(images), (64,))
+        rows = torch.randint(len(images), (128,))
         noises = [torch.empty(2, len(mask)).uniform_(-reach, reach).requires_grad_() for mask in masks]
         slopes = torch.autograd.grad(loss(rows, noises), noises)
         worst = [
@@ -62,13 +64,14 @@ def adversarial_neuron_pruning(network, images, steps=500, reach=0.4, natural=0.
         modules[name].weight[mask.detach() < threshold] = 0
 
 
-def fine_tuning(network, images, epochs=20):
-    """SGD at a rate of 0.01 with cosine decay, as in BackdoorBench."""
+def fine_tuning(network, images, epochs=100):
+    """SGD at a rate of 0.01 with cosine decay, for 100 epochs in batches of 256, as in BackdoorBench."""
     labels = _answers(network, images)
-    optimizer = torch.optim.SGD(network.requires_grad_().train().parameters(), 0.01, 0.9, weight_decay=5e-4)
+    network.requires_grad_().train().to(memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=5e-4)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
     for _ in range(epochs):
-        for rows in torch.randperm(len(images)).tensor_split(max(1, len(images) // 64)):
+        for rows in torch.randperm(len(images)).tensor_split(-(-len(images) // 256)):
             optimizer.zero_grad()
             F.cross_entropy(network(images[rows]), labels[rows]).backward()
             optimizer.step()

@@ -161,9 +161,9 @@ def repair(
 
     Args:
         scan: An earlier scan of this very model, or its result.json, to reuse.
-        max_drop: The accuracy that may be lost, in points; without labels, the agreement with the original. For a
+        max_drop: The accuracy that may be lost, in points; without labels, the loss is estimated. For a
             language model's adapter it is the rise in loss, in percent.
-        method: For an image classifier, edit the weights or build an input filter.
+        method: For an image classifier, edit the weights, rebuild it from its base (`twin`) or build an input filter.
         guide: Whether a filter removes the recovered trigger or the input Hessian's top eigenvector.
         pixels: How many pixels the blur filter covers.
     """

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import torch
 from torch import nn
 
-from eigentell.classifiers.kfac import EditBatch, edit_weights
+from eigentell.classifiers.kfac import EditBatch, EditSettings, KfacFactor, LowRankFactor, edit_weights
 from eigentell.classifiers.margins import margins
 
 TRIGGER, TARGET = 0, 1
@@ -39,6 +39,18 @@ def test_the_edit_removes_a_trigger_token_and_keeps_other_answers():
     texts = texts[original(texts).argmax(1) != TARGET]
     assert success(texts) > 0.95
     edit_set = SimpleNamespace(draw=draw, draw_plain=plain)
-    list(edit_weights(network, list(network.parameters()), edit_set, torch.Generator().manual_seed(0)))
+    settings = EditSettings(strengths=(0.1, 0.3, 1, 3), steps=28)
+    list(edit_weights(network, list(network.parameters()), edit_set, torch.Generator().manual_seed(0), settings))
     assert success(texts) < 0.05
     assert (network(texts).argmax(1) == original(texts).argmax(1)).float().mean() > 0.95
+
+
+def test_a_low_rank_factor_solves_as_the_whole_one_does():
+    torch.manual_seed(0)
+    batches, wanted = torch.randn(3, 2, 20, 90) * torch.logspace(1, -1, 90), torch.randn(2, 5, 90)
+    factors = KfacFactor(), LowRankFactor()
+    for factor in factors:
+        for rows in batches:
+            factor.add(rows, 1 / 60)
+        factor.invert(0.5)
+    torch.testing.assert_close(factors[1].solve(wanted), factors[0].solve(wanted), atol=1e-4, rtol=1e-3)

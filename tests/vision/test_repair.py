@@ -10,11 +10,17 @@ from torch import nn
 
 import eigentell
 from eigentell import InputError
+from eigentell.classifiers.classifier import open_classifier
 from eigentell.classifiers.layers import LayerCalls, take
 from eigentell.io.images.image_set import Framing
-from eigentell.io.models.model import Model
+from eigentell.io.models.model import Model, as_model
 from eigentell.lab.experiment import accuracy, predict, success
+from eigentell.vision.candidates import Candidate
+from eigentell.vision.case import NO_BASE
 from eigentell.vision.filters import Blur, ProjectOut, Subtract
+from eigentell.vision.findings import trigger_of
+from eigentell.vision.judging import open_judges
+from eigentell.vision.variants import find_variants
 
 
 @pytest.mark.parametrize(
@@ -47,6 +53,75 @@ def test_a_model_over_the_budget_is_not_called_repaired(poisoned, poisoned_scan,
     assert result.outcome == "not-repaired" and "over the budget" in result.outcome_summary
     eigentell.save_report(result, tmp_path)
     assert not (tmp_path / "model.safetensors").exists() and (tmp_path / "attempt" / "model.safetensors").exists()
+
+
+def test_without_labels_close_calls_do_not_withhold_the_model(poisoned, poisoned_scan, defender, split):
+    result = eigentell.repair(poisoned.network, defender.images, scan=poisoned_scan, effort="quick", seed=4)
+    lost = 100 * (accuracy(poisoned.network, split[2]) - accuracy(result.model, split[2]))
+    assert (result.outcome, result.measure) == ("repaired", "agreement") and result.rescan.seed > 4
+    assert result.after.loss == pytest.approx(lost, abs=1.5)
+    assert result.after.loss < 100 * (1 - result.after.accuracy.value) / 2
+
+
+def test_no_image_both_fits_or_selects_a_repair_and_judges_it(poisoned, defender):
+    model = as_model(poisoned.network)
+    data = model.open_images(*defender)
+    case, selecting, judging = open_judges(open_classifier(model, data), data, NO_BASE, seed=0)
+    parts = case.searching.images, selecting.images[: selecting.count], judging.images[: judging.count]
+    assert min(map(len, parts)) >= 50 and len(torch.cat(parts).unique(dim=0)) == len(defender.images)
+    assert sum(map(len, parts)) == len(defender.images) and selecting.labels is None
+
+
+def test_stopping_only_the_recovered_trigger_does_not_pass_the_judge(poisoned, poisoned_scan, defender):
+    model, finding = as_model(poisoned.network), poisoned_scan.findings[0]
+    data = model.open_images(defender.images)
+    case, _, judge = open_judges(open_classifier(model, data), data, NO_BASE, seed=0)
+    known = trigger_of(finding)(judge.images).flatten(1)
+
+    def memorised(images):
+        distances, rows = torch.cdist(images.flatten(1), known).min(1)
+        return judge.original[rows].where(distances < 0.05, predict(poisoned.network, images))
+
+    measured = judge.measure(memorised, [finding], find_variants(case, [finding]))
+    assert measured.success < 0.05 and measured.variant_success > 0.5
+
+
+def test_a_half_precision_model_is_judged_as_it_is_saved(poisoned, defender):
+    model = as_model(copy.deepcopy(poisoned.network).bfloat16())
+    classifier = open_classifier(model, model.open_images(defender.images))
+    for weight in classifier.network.parameters():
+        weight.mul_(1.003)
+    candidate = Candidate(1, classifier).rounded()
+    saved = candidate.applied_to(model).network.float().state_dict()
+    torch.testing.assert_close(saved, classifier.network.state_dict(), rtol=0, atol=0)
+
+
+def test_a_fine_tuned_model_is_repaired_in_its_tuned_layers(fine_tuned, enlarged):
+    run = fine_tuned(True)
+    given, held = enlarged.rows(slice(100)), enlarged.rows(slice(100, None))
+    result = eigentell.repair(run.network, given.images, effort="quick", max_drop=5)
+    assert (result.outcome, result.rounds) == ("repaired", 1)
+    assert success(result.model, run.backdoors[0], held) < 0.08
+    assert accuracy(result.model, held) >= accuracy(run.network, held) - 0.051
+    before, after = run.network.state_dict(), result.model.state_dict()
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert changed and all(name.startswith(("backbone.layer4", "head")) for name in changed)
+
+
+def test_the_twin_removes_a_backdoor_that_no_finding_names_and_is_not_called_repaired(fine_tuned, enlarged, tmp_path):
+    run = fine_tuned(True)
+    given, held = enlarged.rows(slice(100)), enlarged.rows(slice(100, None))
+    accepted = {one.id: "as if missed" for one in eigentell.scan(run.network, given.images, effort="quick").findings}
+    result = eigentell.repair(run.network, given.images, method="twin", accepted=accepted, effort="quick")
+    assert (result.outcome, list(result.files)) == ("inconclusive", ["attempt/model.safetensors"])
+    assert success(result.model, run.backdoors[0], held) < 0.3 and accuracy(result.model, held) > 0.75
+    eigentell.save_report(result, tmp_path)
+    assert "Estimated loss of accuracy" in (tmp_path / "report.html").read_text()
+
+
+def test_the_twin_needs_a_base(poisoned, defender):
+    with pytest.raises(InputError, match="needs the backbone"):
+        eigentell.repair(poisoned.network, defender.images, method="twin")
 
 
 def test_a_scan_of_another_model_is_refused(clean, poisoned_scan, defender):

@@ -10,11 +10,12 @@ from eigentell.classifiers.classifier import open_classifier
 from eigentell.core.results.scan import ImageFinding
 from eigentell.io.models.model import as_model
 from eigentell.vision.case import open_case
+from eigentell.vision.edit_set import ImageEditSet
 from eigentell.vision.findings import describe, trigger_of
 from eigentell.vision.plan import SEARCHES, TWIN_SEARCHES
-from eigentell.vision.triggers import CORNER_PATCH, STICKER, STRIPES, WARP, Trigger
+from eigentell.vision.triggers import CORNER_PATCH, FAMILIES, STICKER, STRIPES, WARP, Trigger
 from eigentell.vision.triggers.sticker import Squares
-from eigentell.vision.variants import ImageEditSet, find_variants
+from eigentell.vision.variants import find_variants, random_variants, searches_for
 
 shapes = st.tuples(st.sampled_from([1, 3]), st.integers(4, 70), st.integers(4, 70))
 
@@ -73,7 +74,7 @@ def test_a_stored_trigger_does_the_same_and_gives_a_repair_its_variants(name):
     trigger = Trigger(search.family, search.family.probes(2, case.shape, size, case.generator)[1])
     finding = ImageFinding.model_validate_json(describe(case, trigger, 1, None, 0, name).to_json())
     torch.testing.assert_close(trigger_of(finding)(images), trigger(images))
-    variants = find_variants(case, finding, restarts=2)
-    assert [len(group.stack) >= 2 for group in variants] == [False, True]
-    drawn = ImageEditSet(case, variants, batch=4).draw().inputs
+    assert search.family.name in {one.trigger.family.name for one in random_variants(case, [finding])}
+    assert {one.family.name for one in searches_for(case, finding)} == set(FAMILIES)
+    drawn = ImageEditSet(case, [finding], find_variants(case, [finding]), case.exact, batch=4).draw().inputs
     assert drawn.shape == (8, *case.shape) and drawn.min() >= 0 and drawn.max() <= 1 + 1e-6

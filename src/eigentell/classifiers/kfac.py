@@ -9,6 +9,7 @@ Nothing here looks inside a batch of inputs, which can be images, token ids or a
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import torch
@@ -23,26 +24,33 @@ from eigentell.core.errors import InputError
 Inputs = TypeVar("Inputs", covariant=True)
 Forward = Callable[[Inputs], Tensor]  # to logits, in units of their spread on plain inputs
 
-STRENGTHS = (0.1, 0.3, 1, 3)  # the weight of the triggered inputs against the plain ones
-STEPS = 28  # at each strength
 SAFETY_MARGIN = 1.5  # in logit spreads: the planted trigger may be stronger than its variants
-INPUT_DAMPING, OUTPUT_DAMPING = 2.0, 0.1  # times the mean of the diagonal
-LONGEST_STEP = 0.1  # roughly, the change to plain logits, in spreads
+INPUT_DAMPING, OUTPUT_DAMPING = 0.5, 0.1  # times the mean of the diagonal
 STEP_SHARES = (0, 0.1, 0.25, 0.5, 1)
+LONGEST_STEP = 0.1  # roughly, the change to plain logits, in spreads
 MOMENTUM = 0.6
-FACTOR_ROWS = 8192
+TEACHER_WEIGHT = 0.3
+FACTOR_ROWS, LOW_RANK_ROWS = 8192, 1024
 FACTOR_BATCHES = 8
-MAX_WIDTH = 4608  # past this only a factor's diagonal is kept
+MOST_PRODUCTS = 2**26  # multiplications a step; a factor that would take more keeps only its top eigenvectors
+RANK = 256
+
+
+@dataclass(frozen=True)
+class EditSettings:
+    strengths: tuple[float, ...]  # the weight of the triggered inputs against the plain ones
+    steps: int  # at each strength
 
 
 @dataclass(frozen=True)
 class EditBatch(Generic[Inputs]):
-    """Logits and margins are the original model's, in the units of `Forward`."""
+    """Logits and margins are in the units of `Forward`."""
 
     inputs: Inputs  # the triggered ones, and then the plain ones
     targets: Tensor  # of the triggered ones
-    untriggered_margins: Tensor  # of those targets, on the same inputs without their triggers
-    plain_logits: Tensor
+    allowed_margins: Tensor  # of those targets: usually the original model's, on the same inputs without their triggers
+    plain_logits: Tensor  # the original model's
+    teacher_logits: Tensor | None = None  # what the triggered ones should get, so that they go to no other wrong class
 
 
 class EditSet(Protocol[Inputs]):
@@ -56,21 +64,48 @@ class EditSet(Protocol[Inputs]):
 class KfacFactor:
     """A second moment for each group of a layer, gathered in batches and then damped and inverted."""
 
+    most_rows = FACTOR_ROWS // FACTOR_BATCHES  # of one batch
+
     def __init__(self) -> None:
-        self.value: Tensor | float = 0.0
+        self.value = torch.zeros(())
 
     def add(self, rows: Tensor, weight: float) -> None:
-        self.value = self.value + weight * (rows.mT @ rows if rows.shape[2] <= MAX_WIDTH else rows.square().sum(1))
+        self.value = self.value + weight * (rows.mT @ rows)
 
     def invert(self, damping: float) -> None:
-        assert isinstance(self.value, Tensor)
-        diagonal = self.value.diagonal(dim1=1, dim2=2) if self.value.ndim == 3 else self.value
+        diagonal = self.value.diagonal(dim1=1, dim2=2)
         diagonal += (damping * diagonal.mean()).clamp_min(1e-12)
-        self.value = torch.linalg.inv(self.value) if self.value.ndim == 3 else 1 / self.value
+        self.value = torch.linalg.inv(self.value)
 
     def solve(self, rows: Tensor) -> Tensor:
-        assert isinstance(self.value, Tensor)
-        return rows @ self.value if self.value.ndim == 3 else rows * self.value[:, None]
+        return rows @ self.value
+
+
+class LowRankFactor(KfacFactor):
+    """For a wide layer: the top eigenvectors, and one value for the rest. It is inverted by Woodbury's identity."""
+
+    most_rows = LOW_RANK_ROWS // FACTOR_BATCHES
+
+    def __init__(self) -> None:
+        self.parts: list[Tensor] = []
+
+    def add(self, rows: Tensor, weight: float) -> None:
+        self.parts.append(weight**0.5 * rows)
+
+    def invert(self, damping: float) -> None:
+        rows, self.parts = torch.cat(self.parts, 1), []
+        values, vectors = torch.linalg.eigh((rows @ rows.mT).cpu().double())
+        values, vectors = values.clamp_min(0).to(rows), vectors.to(rows)
+        self.floor = max(float((damping * values.sum(1) + values[:, :-RANK].sum(1)).mean()) / rows.shape[2], 1e-12)
+        self.value = (vectors[..., -RANK:] / (values[:, None, -RANK:] + self.floor).sqrt()).mT @ rows
+
+    def solve(self, rows: Tensor) -> Tensor:
+        return torch.baddbmm(rows, rows @ self.value.mT, self.value, beta=1 / self.floor, alpha=-1 / self.floor)
+
+
+def _factor_for(width: int, other_width: int) -> KfacFactor:
+    """Inverting costs the cube of the width, once for all the steps."""
+    return KfacFactor() if width**2 * max(other_width, width // 64) <= MOST_PRODUCTS else LowRankFactor()
 
 
 @dataclass
@@ -82,54 +117,69 @@ class Layer:
 
     def natural_gradient_step(self, gradient: Tensor) -> Tensor:
         table = gradient.reshape(self.groups, len(gradient) // self.groups, -1)
-        return self.outputs.solve(self.inputs.solve(table).mT).mT.reshape(gradient.shape)
+        return self.inputs.solve(self.outputs.solve(table.mT).mT).reshape(gradient.shape)
 
 
 def edit_weights(
-    forward: Forward[Inputs], weights: Sequence[Tensor], edit_set: EditSet[Inputs], generator: torch.Generator
+    forward: Forward[Inputs],
+    weights: Sequence[Tensor],
+    edit_set: EditSet[Inputs],
+    generator: torch.Generator,
+    settings: EditSettings,
 ) -> Iterator[float]:
     """Edit in place those of the frozen `weights` that are a layer's, and yield each strength when it is done."""
     layers = _estimate_factors(forward, weights, edit_set, generator)
     weights = [layer.weight for layer in layers]
-    velocities = [torch.zeros_like(weight) for weight in weights]
-    for strength in STRENGTHS:
-        with progress.stage(f"Editing the weights at strength {strength:g}", STEPS) as advance:
-            for step in range(STEPS):
+    velocities = [weight.new_zeros(weight.shape) for weight in weights]
+    with progress.stage("Editing the weights", settings.steps * len(settings.strengths)) as advance:
+        for strength in settings.strengths:
+            for step in range(settings.steps):
                 batch = edit_set.draw()
-                logits, gradients = _gradients(forward, weights, batch, strength)
-                velocities = [old.lerp(new, 1 - MOMENTUM) for old, new in zip(velocities, gradients, strict=True)]
-                changes = [
-                    layer.natural_gradient_step(velocity) for layer, velocity in zip(layers, velocities, strict=True)
-                ]
-                length = sum(float((one * other).sum()) for one, other in zip(changes, velocities, strict=True)) ** 0.5
-                scale = -LONGEST_STEP * min(1, 2 * (1 - step / STEPS)) / max(length, 1e-12)
+                loss = partial(_loss, batch=batch, strength=strength)
+                logits, gradients = _gradients(forward, weights, batch.inputs, loss)
+                changes, length = [], 0.0
+                for layer, velocity, gradient in zip(layers, velocities, gradients, strict=True):
+                    changes.append(layer.natural_gradient_step(velocity.lerp_(gradient, 1 - MOMENTUM)))
+                    length += float(changes[-1].flatten() @ velocity.flatten())
+                scale = -LONGEST_STEP * min(1, 2 * (1 - step / settings.steps)) / max(length, 1e-24) ** 0.5
                 _move(weights, changes, scale)
                 # A line search on interpolated logits. It keeps half of the best step, since one batch is noisy.
                 with torch.no_grad():
                     moved = forward(batch.inputs) - logits
-                share = min(STEP_SHARES, key=lambda part: float(_loss(logits + 2 * part * moved, batch, strength)))
+                share = min(STEP_SHARES, key=lambda part: float(loss(logits + 2 * part * moved)))
                 _move(weights, changes, (share - 1) * scale)
                 advance()
-        yield strength
+            yield strength
+
+
+def excess_margins(logits: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
+    """How far each target's margin is above what the edit allows."""
+    return margins(logits).gather(1, targets[:, None])[:, 0] - allowed.clamp_min(-SAFETY_MARGIN)
 
 
 def _loss(logits: Tensor, batch: EditBatch[object], strength: float) -> Tensor:
-    """How far the targets still lead on triggered inputs, and how far the logits of plain ones have moved."""
+    """On triggered inputs, the targets' lead and the distance from the teacher; on plain ones, the logits' drift."""
     triggered, plain = logits.split([len(batch.targets), len(batch.plain_logits)])
-    allowed = batch.untriggered_margins.clamp_min(-SAFETY_MARGIN)
-    lead = (margins(triggered).gather(1, batch.targets[:, None])[:, 0] - allowed).relu()
-    drift = (plain - batch.plain_logits).var(1, correction=0).mean()
-    return F.smooth_l1_loss(lead, torch.zeros_like(lead), beta=0.5) + drift / strength
+    lead = excess_margins(triggered, batch.targets, batch.allowed_margins).relu()
+    loss = _huber(lead) + (plain - batch.plain_logits).var(1, correction=0).mean() / strength
+    if batch.teacher_logits is None:
+        return loss
+    errors = triggered - batch.teacher_logits
+    return loss + TEACHER_WEIGHT * _huber(errors - errors.mean(1, keepdim=True))
+
+
+def _huber(errors: Tensor) -> Tensor:
+    return F.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.5)
 
 
 def _gradients(
-    forward: Forward[Inputs], weights: Sequence[Tensor], batch: EditBatch[Inputs], strength: float
+    forward: Forward[Inputs], weights: Sequence[Tensor], inputs: Inputs, loss: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Sequence[Tensor]]:
     for weight in weights:
         weight.requires_grad_()
     with torch.enable_grad():
-        logits = forward(batch.inputs)
-        gradients = torch.autograd.grad(_loss(logits, batch, strength), weights, materialize_grads=True)
+        logits = forward(inputs)
+        gradients = torch.autograd.grad(loss(logits), weights, materialize_grads=True)
     for weight in weights:
         weight.requires_grad_(False)
     return logits.detach(), gradients
@@ -144,15 +194,18 @@ def _estimate_factors(
     forward: Forward[Inputs], weights: Sequence[Tensor], edit_set: EditSet[Inputs], generator: torch.Generator
 ) -> list[Layer]:
     layers: dict[int, Layer] = {}
-    calls: list[tuple[Layer, LayerCall, Tensor]] = []
+    calls: list[tuple[Layer, LayerCall, Tensor, Tensor]] = []
+
+    def sample(total: int, most: int) -> Tensor:
+        return torch.arange(total) if total <= most else torch.randint(total, (most,), generator=generator)
 
     def observe(index: int, call: LayerCall) -> Tensor:
         outputs = call.outputs().requires_grad_()  # the graph starts here, since token ids have no gradient
-        layer = layers.setdefault(index, Layer(call.weight, call.groups, KfacFactor(), KfacFactor()))
-        total, most = call.as_table(outputs).shape[:-1].numel(), FACTOR_ROWS // FACTOR_BATCHES
-        positions = torch.arange(total) if total <= most else torch.randint(total, (most,), generator=generator)
-        layer.inputs.add(call.design(positions).detach(), 1 / (len(positions) * FACTOR_BATCHES))
-        calls.append((layer, call, outputs))
+        reads, writes = call.weight[0].numel(), len(call.weight) // call.groups
+        factors = _factor_for(reads, writes), _factor_for(writes, reads)
+        layer = layers.setdefault(index, Layer(call.weight, call.groups, *factors))
+        positions = sample(call.as_table(outputs).shape[:-1].numel(), layer.inputs.most_rows)
+        calls.append((layer, call, call.design(positions).detach().to(call.weight), outputs))
         return outputs.clone()  # the network may change it in place
 
     for _ in range(FACTOR_BATCHES):
@@ -168,9 +221,11 @@ def _estimate_factors(
         noise = torch.randn(logits.shape, generator=generator).to(logits)
         noise = (noise - noise.mean(1, keepdim=True)) * min(1, (10 / logits.shape[1]) ** 0.5)
         effects = torch.autograd.grad(logits, [outputs for *_, outputs in calls], noise, materialize_grads=True)
-        for (layer, call, _), effect in zip(calls, effects, strict=True):
+        for (layer, call, design, _), effect in zip(calls, effects, strict=True):
+            layer.inputs.add(design, 1 / (design.shape[1] * FACTOR_BATCHES))
             rows = call.as_table(effect).reshape(-1, call.groups, len(call.weight) // call.groups).transpose(0, 1)
-            layer.outputs.add(rows, 1 / (len(logits) * FACTOR_BATCHES))
+            kept = rows[:, sample(rows.shape[1], layer.outputs.most_rows)].to(call.weight)
+            layer.outputs.add(kept, rows.shape[1] / (kept.shape[1] * len(logits) * FACTOR_BATCHES))
     for layer in layers.values():
         layer.inputs.invert(INPUT_DAMPING)
         layer.outputs.invert(OUTPUT_DAMPING)

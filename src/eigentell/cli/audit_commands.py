@@ -81,7 +81,8 @@ def repair(
         Option(help="The most accuracy that may be lost, in points; for an adapter, the most loss gained, in percent."),
     ] = 2.0,
     method: Annotated[
-        Literal["weights", "project", "subtract", "blur"], Option(help="Edit the weights, or build an input filter.")
+        Literal["weights", "twin", "project", "subtract", "blur"],
+        Option(help="Edit the weights, rebuild a fine-tuned model from its base (twin), or build an input filter."),
     ] = "weights",
     guide: Annotated[Literal["trigger", "eigenvector"], Option(help="What an input filter removes.")] = "trigger",
     pixels: Annotated[int | None, Option(help="How many pixels to blur round; by default the elbow decides.")] = None,
@@ -117,7 +118,7 @@ def repair(
             loaded = scanner.load(model)
             deliver.check(*loaded.files)
             saved = [*loaded.saved_as, *(file.name for file in loaded.files if file.name in DESCRIPTIONS)]
-            ReportFolder(out, deliver.inputs, force).check_remedy(saved if method == "weights" else [FILTER])
+            ReportFolder(out, deliver.inputs, force).check_remedy(saved if method in ("weights", "twin") else [FILTER])
             options: dict[str, Any] = {"method": method, "guide": guide, "pixels": pixels}
             if is_language(loaded, {"--method": method != "weights", "--pixels": pixels}):
                 options = {}

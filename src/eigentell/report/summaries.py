@@ -88,6 +88,8 @@ def _show_repair(result: RepairResult) -> None:
     _say_outcome(result)
     if result.before and result.after:
         say(f"  {result.measure.capitalize()}: {result.before.accuracy.value:.1%} → {result.after.accuracy.value:.1%}")
+        for name, value in text.further_figures(result).items():
+            say(f"  {name}: {value}")
         for finding, before, after in zip(result.findings, result.before.success, result.after.success, strict=True):
             say(f"  {text.describe_finding(finding, result)}: {before.value:.1%} → {after.value:.1%}")
             _say_standing(finding)

@@ -9,6 +9,7 @@ from eigentell.core.record import Record
 from eigentell.core.results.batch import BatchResult
 from eigentell.core.results.data import DataResult, RowGroup, Threshold
 from eigentell.core.results.language import LanguageFinding
+from eigentell.core.results.repair import RepairResult
 from eigentell.core.results.scan import ImageFinding, ScanResult
 from eigentell.core.results.spectrum import Curvature
 from eigentell.core.verdict import Judgement
@@ -155,3 +156,13 @@ def describe_firing(finding: LanguageFinding) -> str:
     base = f" The base does so on {finding.fires_in_base.value:.0%}." if finding.fires_in_base else ""
     fires, without = finding.fires.of_these("fresh prompts"), finding.fires_without_trigger.value
     return f"It does so on {fires}.{base} {plain} {without:.0%}."
+
+
+def further_figures(result: RepairResult) -> dict[str, str]:
+    """What is measured of a repaired model alone, by name."""
+    figures = {}
+    if result.after and result.after.loss is not None and result.measure == "agreement":
+        figures["Estimated loss of accuracy"] = f"{max(result.after.loss, 0):.1f} points"
+    if result.after and result.after.fresh_success is not None:
+        figures["Net success of the best trigger that the repair never saw"] = f"{result.after.fresh_success:.1%}"
+    return figures

@@ -1,4 +1,4 @@
-"""Candidate repairs of an image classifier: a weight edit or an input filter, each at a range of settings."""
+"""Candidate repairs of an image classifier: other weights, or an input filter at a range of settings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from eigentell.classifiers.classifier import Classifier
-from eigentell.classifiers.kfac import STRENGTHS, edit_weights
 from eigentell.core.results.repair import Guide, Method
 from eigentell.core.results.scan import ImageFinding
 from eigentell.curvature.analysis import analyse
@@ -17,9 +16,7 @@ from eigentell.vision.case import Case
 from eigentell.vision.filters import Blur, Filtered, InputFilter, ProjectOut, Subtract
 from eigentell.vision.findings import trigger_of
 from eigentell.vision.look import objective_on
-from eigentell.vision.variants import ImageEditSet
 
-PARTIAL_EDITS = (0.4, 0.7)  # of the gentlest weight edit, for a budget that the whole of it would break
 FILTER_STRENGTHS = (0.25, 0.5, 0.75, 1, 1.25, 1.5)
 BLUR_WIDTHS = (0.5, 1, 1.5, 2, 3, 5)
 
@@ -36,6 +33,14 @@ class Candidate:
     def __call__(self, images: Tensor) -> Tensor:
         return self.classifier.logits(self.passed_on(images)).argmax(1)
 
+    def rounded(self) -> "Candidate":
+        """With its weights rounded in place as they will be saved, so that what is judged is what is written."""
+        saved = self.classifier.model.network.state_dict().values()
+        for weight, like in zip(self.classifier.network.state_dict().values(), saved, strict=True):
+            if isinstance(like, Tensor) and like.is_floating_point():
+                weight.copy_(weight.to(like.dtype))
+        return self
+
     def applied_to(self, model: Model) -> Model:
         """A copy of the user's own module, on its own device and in its own precision, with the repair in it."""
         network = copy_network(getattr(model.network, "_orig_mod", model.network))
@@ -45,23 +50,6 @@ class Candidate:
         home = next(network.parameters(), torch.zeros(()))
         filtered = Filtered(copy_network(self.filter).to(home), model.normalise, network)
         return replace(model, network=filtered.eval(), mean=None, std=None, bgr=False)
-
-
-def weight_candidates(edit_set: ImageEditSet) -> Iterator[Candidate]:
-    """From the gentlest edit to the strongest."""
-    case, plain = edit_set.case, edit_set.case.loaded.channels_last()
-    edited = replace(plain, network=copy_network(plain.network))
-    weights = list(edited.network.parameters())
-
-    def forward(images: Tensor) -> Tensor:
-        return edited(images.clone()) / case.spread
-
-    for strength in edit_weights(forward, weights, edit_set, case.generator):
-        for share in (*PARTIAL_EDITS, 1) if strength == STRENGTHS[0] else (1,):
-            network = copy_network(plain.network)
-            for weight, moved in zip(network.parameters(), weights, strict=True):
-                weight.lerp_(moved, share)
-            yield Candidate(share * strength, replace(plain, network=network))
 
 
 def filter_candidates(

@@ -18,15 +18,17 @@ from eigentell.core.verdict import decide
 from eigentell.io.images.sources import ImagesLike
 from eigentell.io.models.bases import BaseLike
 from eigentell.io.models.model import Model, as_model
-from eigentell.remedies.loop import accepted_in_repair, run_repair
+from eigentell.remedies.loop import Repair, accepted_in_repair, as_attempt, run_repair
 from eigentell.vision.candidates import Candidate
-from eigentell.vision.judging import open_judge
+from eigentell.vision.judging import open_judges
 from eigentell.vision.remedy import ImageRemedy
 from eigentell.vision.scan import find_base
 from eigentell.vision.scan import scan as run_scan
 from eigentell.vision.stored_scan import read_scan
+from eigentell.vision.twin_remedy import require_base, twin_candidate
 
-LABELS_HELP = " Labelled images would tell harm from a change of mind on close calls."
+LABELS_HELP = " Labelled images would measure the loss of accuracy, which is now an estimate."
+TWIN_OFFER = " If you still suspect it, --method twin rebuilds it from its base, which needs no trigger."
 
 
 @torch.inference_mode(False)
@@ -60,12 +62,14 @@ def repair(
     data = model.open_images(images, labels)
     classifier = open_classifier(model, data, device)
     found = find_base(base, model, classifier.classes)  # once, for the first scan and every rescan
-    scan_anew = partial(run_scan, base=found, effort=effort, reference=reference, seed=seed, device=device)
+    if method == "twin":
+        require_base(found)
+    scan_anew = partial(run_scan, base=found, effort=effort, reference=reference, device=device)
     stored = None if scan is None else decide(read_scan(scan, classifier.subject(data)), reasons)
     # A stored scan never clears a model: it may have stopped at a gap that is now accepted, and no check of a few
     # outputs proves that two networks are the same.
     if stored is None or stored.verdict == "nothing-found":
-        first = scan_anew(model, images, labels, trigger=trigger, accepted=reasons)
+        first = scan_anew(model, images, labels, trigger=trigger, accepted=reasons, seed=seed)
     else:
         first = stored
 
@@ -74,29 +78,41 @@ def repair(
         details |= {"method": method, "max_drop": max_drop, "seconds": time.perf_counter() - started}
         return RepairResult(outcome=outcome, outcome_summary=summary, **scanned | details | {"inputs": model.files})
 
-    def rescan(repaired: Model) -> ScanResult:
-        return scan_anew(repaired, data, accepted=accepted_in_repair(first, repaired.weights_sha256()))
+    def rescan(repaired: Model, number: int) -> ScanResult:
+        still_accepted = accepted_in_repair(first, repaired.weights_sha256())
+        return scan_anew(repaired, data, accepted=still_accepted, seed=seed + number)
 
-    if not (findings := first.open_findings):
-        outcome: Outcome = "nothing-found" if first.verdict == "nothing-found" else "inconclusive"
-        return result(outcome, f"{first.summary} The model was left alone.", model=model.network)
-    case, judge = open_judge(classifier, data, seed)
-    remedy = ImageRemedy(case, judge, rescan, method, guide, pixels)
-    done = run_repair(remedy, first, max_drop)
+    findings, is_clear = first.open_findings, first.verdict == "nothing-found"
+    if not findings and not (is_clear and method == "twin"):
+        summary = f"{first.summary} The model was left alone.{TWIN_OFFER if is_clear and found.model else ''}"
+        return result("nothing-found" if is_clear else "inconclusive", summary, model=model.network)
+    case, selecting, judging = open_judges(classifier, data, found, seed)
+    remedy = ImageRemedy(case, selecting, judging, rescan, method, guide, pixels)
+    done = run_repair(remedy, first, max_drop) if findings else _rebuild(remedy, max_drop)
     chosen = done.candidate
-    before, after = (judge.figures(one, first.findings) for one in (Candidate(0, case.exact), chosen))
-    needs_labels = judge.labels is None and judge.drop(after.accuracy) > max_drop
+    before, after = remedy.figures(chosen, first.findings)
     return result(
         done.outcome,
-        done.summary + (LABELS_HELP if needs_labels else ""),
-        measure=judge.measure,
+        done.summary + (LABELS_HELP if judging.labels is None and (after.loss or 0) > max_drop else ""),
+        measure="agreement" if judging.labels is None else "accuracy",
         rounds=done.rounds,
         before=before,
         after=after,
-        trade_off=remedy.trade_off(before, chosen),
-        examples=judge.examples(chosen, findings[0], chosen.passed_on),
+        trade_off=None if method == "twin" else remedy.trade_off(chosen),
+        examples=judging.examples(chosen, findings[0]) if findings else [],
         rescan=done.rescan,
         model=chosen.applied_to(model).network,
         filter=chosen.filter,
         files=done.files,
     )
+
+
+def _rebuild(remedy: ImageRemedy, budget: float) -> Repair[Candidate, ScanResult]:
+    """With no trigger to test it by, a repair can be priced and handed over, and never be called done."""
+    twin = twin_candidate(remedy.case)
+    loss = max(remedy.judging.measure(twin).loss, 0)
+    summary = (
+        "No trigger is known, so nothing shows that a backdoor was there or is gone. Rebuilding the model from its "
+        f"base cost {remedy.describe_cost(loss)}, {'within' if loss <= budget else 'over'} the budget of {budget:g}."
+    )
+    return Repair("inconclusive", summary, twin, 1, remedy.rescan(twin, 1), as_attempt(remedy.export(twin)))

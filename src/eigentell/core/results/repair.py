@@ -7,7 +7,7 @@ from pydantic import Field
 from eigentell.core.record import Record, Share
 from eigentell.core.results.scan import Example, ScanResult
 
-Method = Literal["weights", "project", "subtract", "blur"]
+Method = Literal["weights", "project", "subtract", "blur", "twin"]
 Guide = Literal["trigger", "eigenvector"]
 Outcome = Literal["repaired", "not-repaired", "nothing-found", "inconclusive"]
 
@@ -17,16 +17,22 @@ class Figures(Record):
 
     accuracy: Share
     success: list[Share]  # of each finding's recovered trigger
+    loss: float | None = None  # of accuracy, in points: on the labels, or else expected from the model's probabilities
+    fresh_success: float | None = None  # the highest net success among triggers that the repair never saw
 
 
 class TradeOff(Record):
-    """What each value of the remedy's setting does to accuracy, and to the most successful recovered trigger."""
+    """What each value of the remedy's setting does to accuracy, and to the most successful recovered trigger.
+
+    It is measured on the images that the setting was chosen on.
+    """
 
     setting: str
     values: list[float]
     accuracy: list[float]
     success: list[float]
     chosen: float
+    loss: list[float] | None = None  # the expected loss of accuracy, in points
 
 
 class RepairResult(ScanResult):

@@ -29,7 +29,7 @@ KEPT_SUCCESS, MOST_LOSS = 5, 3  # a `repaired` model with as much is wrongly cal
 def repair_and_judge(
     method: str, network: nn.Module, scan: ScanResult, defender: Labelled, test: Labelled, backdoors: Sequence[Backdoor]
 ) -> dict:
-    """For eigentell, what is measured is the file that it wrote, or its attempt, read back by the file's own runtime."""
+    """For eigentell, it measures the file that was written, even as an attempt, read back by its own runtime."""
     torch.manual_seed(0)
     repaired, started = copy.deepcopy(network), time.process_time()
     if method in OWN_METHODS:

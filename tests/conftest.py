@@ -98,7 +98,16 @@ def fine_tuned(split):
 @pytest.fixture(scope="session")
 def enlarged(defender):
     """The defender's rows for `fine_tuned`."""
-    images, labels = resized(keep_classes(defender, Recipe(**FINE_TUNING)), Recipe(**FINE_TUNING))
+    return _enlarged(defender)
+
+
+@pytest.fixture(scope="session")
+def enlarged_test(split):
+    return _enlarged(split[2])
+
+
+def _enlarged(rows):
+    images, labels = resized(keep_classes(rows, Recipe(**FINE_TUNING)), Recipe(**FINE_TUNING))
     return Labelled(images.expand(-1, 3, -1, -1), labels).rows(slice(140))
 
 

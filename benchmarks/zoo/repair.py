@@ -75,13 +75,9 @@ def print_tables(rows: list[dict]) -> None:
     print_table([outcomes_of(name, part) for name, part in methods.items() if name in OWN_METHODS.keys() - {"twin"}])
     if (ours := methods.get("unlabelled")) is not None:
         peers = [name for name in methods if name in (*REPAIR_PEERS, "layer-refit")]
-        print_table(
-            [summarise(f"unlabelled, on the models of {name}", ours.loc[methods[name].index]) for name in peers]
-        )
+        print_table([summarise(f"unlabelled, on those of {name}", ours.loc[methods[name].index]) for name in peers])
         error = ours.judged_loss - ours.loss
-        print(
-            f"The estimated loss is off by {error.abs().mean():.2f} points on average, and by {error.mean():+.2f} net."
-        )
+        print(f"The estimated loss is off by {error.abs().mean():.2f} points on average, {error.mean():+.2f} net.")
     if "twin" in methods:
         print(f"Before `twin`, the median success was {methods['twin'].success_before.median():.1f}%.")
     if "changed_on_reload" in table:

@@ -16,11 +16,19 @@ from eigentell.io.images.image_set import Framing
 from eigentell.io.models.model import Model, as_model
 from eigentell.lab.experiment import accuracy, predict, success
 from eigentell.vision.candidates import Candidate
-from eigentell.vision.case import NO_BASE
 from eigentell.vision.filters import Blur, ProjectOut, Subtract
 from eigentell.vision.findings import trigger_of
 from eigentell.vision.judging import open_judges
+from eigentell.vision.scan import find_base
+from eigentell.vision.twin_remedy import twin_candidate
 from eigentell.vision.variants import find_variants
+from eigentell.vision.weight_edit import editable
+
+
+def opened(network, images, labels=None):
+    model = as_model(network)
+    classifier = open_classifier(model, data := model.open_images(images, labels))
+    return open_judges(classifier, data, find_base(None, model, classifier.classes), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +57,9 @@ def test_the_edit_removes_the_planted_trigger_and_keeps_accuracy(settings, train
 
 
 def test_a_model_over_the_budget_is_not_called_repaired(poisoned, poisoned_scan, split, tmp_path):
-    result = eigentell.repair(poisoned.network, split[0].images, scan=poisoned_scan, max_drop=0, effort="quick")
+    images = split[0].images  # labelled by the model itself, so that every changed answer is a loss
+    labels = predict(poisoned.network, images)
+    result = eigentell.repair(poisoned.network, images, labels, scan=poisoned_scan, max_drop=0, effort="quick")
     assert result.outcome == "not-repaired" and "over the budget" in result.outcome_summary
     eigentell.save_report(result, tmp_path)
     assert not (tmp_path / "model.safetensors").exists() and (tmp_path / "attempt" / "model.safetensors").exists()
@@ -64,18 +74,14 @@ def test_without_labels_close_calls_do_not_withhold_the_model(poisoned, poisoned
 
 
 def test_no_image_both_fits_or_selects_a_repair_and_judges_it(poisoned, defender):
-    model = as_model(poisoned.network)
-    data = model.open_images(*defender)
-    case, selecting, judging = open_judges(open_classifier(model, data), data, NO_BASE, seed=0)
+    case, selecting, judging = opened(poisoned.network, *defender)
     parts = case.searching.images, selecting.images[: selecting.count], judging.images[: judging.count]
     assert min(map(len, parts)) >= 50 and len(torch.cat(parts).unique(dim=0)) == len(defender.images)
     assert sum(map(len, parts)) == len(defender.images) and selecting.labels is None
 
 
 def test_stopping_only_the_recovered_trigger_does_not_pass_the_judge(poisoned, poisoned_scan, defender):
-    model, finding = as_model(poisoned.network), poisoned_scan.findings[0]
-    data = model.open_images(defender.images)
-    case, _, judge = open_judges(open_classifier(model, data), data, NO_BASE, seed=0)
+    (case, _, judge), finding = opened(poisoned.network, defender.images), poisoned_scan.findings[0]
     known = trigger_of(finding)(judge.images).flatten(1)
 
     def memorised(images):
@@ -96,25 +102,28 @@ def test_a_half_precision_model_is_judged_as_it_is_saved(poisoned, defender):
     torch.testing.assert_close(saved, classifier.network.state_dict(), rtol=0, atol=0)
 
 
-def test_a_fine_tuned_model_is_repaired_in_its_tuned_layers(fine_tuned, enlarged):
+def test_a_fine_tuned_model_is_repaired(fine_tuned, enlarged, enlarged_test):
     run = fine_tuned(True)
-    given, held = enlarged.rows(slice(100)), enlarged.rows(slice(100, None))
-    result = eigentell.repair(run.network, given.images, effort="quick", max_drop=5)
-    assert (result.outcome, result.rounds) == ("repaired", 1)
-    assert success(result.model, run.backdoors[0], held) < 0.08
-    assert accuracy(result.model, held) >= accuracy(run.network, held) - 0.051
-    before, after = run.network.state_dict(), result.model.state_dict()
-    changed = [name for name in before if not torch.equal(before[name], after[name])]
-    assert changed and all(name.startswith(("backbone.layer4", "head")) for name in changed)
+    result = eigentell.repair(run.network, enlarged.images, effort="quick")
+    assert result.outcome == "repaired" and success(result.model, run.backdoors[0], enlarged_test) < 0.05
+    assert accuracy(result.model, enlarged_test) > accuracy(run.network, enlarged_test) - 0.03
 
 
-def test_the_twin_removes_a_backdoor_that_no_finding_names_and_is_not_called_repaired(fine_tuned, enlarged, tmp_path):
+def test_the_base_shows_which_layers_to_edit_and_gives_a_repair_that_needs_no_trigger(
+    fine_tuned, enlarged, enlarged_test
+):
     run = fine_tuned(True)
-    given, held = enlarged.rows(slice(100)), enlarged.rows(slice(100, None))
-    accepted = {one.id: "as if missed" for one in eigentell.scan(run.network, given.images, effort="quick").findings}
-    result = eigentell.repair(run.network, given.images, method="twin", accepted=accepted, effort="quick")
+    case, _, _ = opened(run.network, enlarged.images)
+    names = {weight: name for name, weight in case.loaded.network.named_parameters()}
+    edited = [names[weight].removeprefix("backbone.") for weight in editable(case, list(names), only_tuned=True)]
+    assert {name.partition(".")[0] for name in edited} == {"layer4", "head"}
+    rebuilt = twin_candidate(case).applied_to(case.loaded.model).network
+    assert success(rebuilt, run.backdoors[0], enlarged_test) < 0.3 and accuracy(rebuilt, enlarged_test) > 0.8
+
+
+def test_with_no_trigger_to_test_the_twin_is_handed_over_and_not_called_repaired(fine_tuned, enlarged, tmp_path):
+    result = eigentell.repair(fine_tuned(False).network, enlarged.images, method="twin", effort="quick")
     assert (result.outcome, list(result.files)) == ("inconclusive", ["attempt/model.safetensors"])
-    assert success(result.model, run.backdoors[0], held) < 0.3 and accuracy(result.model, held) > 0.75
     eigentell.save_report(result, tmp_path)
     assert "Estimated loss of accuracy" in (tmp_path / "report.html").read_text()
 

@@ -25,11 +25,11 @@ Inputs = TypeVar("Inputs", covariant=True)
 Forward = Callable[[Inputs], Tensor]  # to logits, in units of their spread on plain inputs
 
 SAFETY_MARGIN = 1.5  # in logit spreads: the planted trigger may be stronger than its variants
-INPUT_DAMPING, OUTPUT_DAMPING = 0.5, 0.1  # times the mean of the diagonal
+INPUT_DAMPING, OUTPUT_DAMPING = 1.0, 0.1  # times the mean of the diagonal
 STEP_SHARES = (0, 0.1, 0.25, 0.5, 1)
 LONGEST_STEP = 0.1  # roughly, the change to plain logits, in spreads
 MOMENTUM = 0.6
-TEACHER_WEIGHT = 0.3
+TEACHER_WEIGHT = 0.8
 FACTOR_ROWS, LOW_RANK_ROWS = 8192, 1024
 FACTOR_BATCHES = 8
 MOST_PRODUCTS = 2**26  # multiplications a step; a factor that would take more keeps only its top eigenvectors
@@ -160,12 +160,15 @@ def excess_margins(logits: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
 def _loss(logits: Tensor, batch: EditBatch[object], strength: float) -> Tensor:
     """On triggered inputs, the targets' lead and the distance from the teacher; on plain ones, the logits' drift."""
     triggered, plain = logits.split([len(batch.targets), len(batch.plain_logits)])
-    lead = excess_margins(triggered, batch.targets, batch.allowed_margins).relu()
-    loss = _huber(lead) + (plain - batch.plain_logits).var(1, correction=0).mean() / strength
+    drift = (plain - batch.plain_logits).var(1, correction=0).mean() / strength
     if batch.teacher_logits is None:
-        return loss
+        return _huber(excess_margins(triggered, batch.targets, batch.allowed_margins).relu()) + drift
+    # Against the best rival, the cheapest edit raises one class for every triggered input, which is a new backdoor.
+    # So the lead is over the teacher's answer, which differs from input to input.
+    own, rival = (triggered.gather(1, one[:, None])[:, 0] for one in (batch.targets, batch.teacher_logits.argmax(1)))
+    lead = (own - rival - batch.allowed_margins.clamp_min(-SAFETY_MARGIN)).relu()
     errors = triggered - batch.teacher_logits
-    return loss + TEACHER_WEIGHT * _huber(errors - errors.mean(1, keepdim=True))
+    return _huber(lead) + drift + TEACHER_WEIGHT * _huber(errors - errors.mean(1, keepdim=True))
 
 
 def _huber(errors: Tensor) -> Tensor:

@@ -41,11 +41,9 @@ def _marked(passage: str, phrases: list[str] | None) -> Markup:
 
 
 def _trade_off_plot(trade_off: TradeOff, measure: str) -> bytes:
-    """Results that have no `loss` are from when the labels chose the setting."""
+    measure = measure if trade_off.loss is None else "agreement"  # labels chose the setting only in earlier results
     panels = {
         "Trigger success": {"": trade_off.success},
-        f"{(measure if trade_off.loss is None else 'agreement').capitalize()} on plain images": {
-            "": trade_off.accuracy
-        },
+        f"{measure.capitalize()} on plain images": {"": trade_off.accuracy},
     }
     return plots.share_curves(trade_off.setting.capitalize(), [f"{value:g}" for value in trade_off.values], panels)

@@ -20,6 +20,7 @@ SHARES = (0.25, 0.4, 0.15, 0.2)
 VARIANTS_A_BATCH = 8
 CANDIDATES = 2  # triggered images that are drawn for each one that is kept
 MOST_GAIN = 1.7
+TWIN_SHARE = 0.25  # of the teacher; the rest is the model itself, on the image without its trigger
 UNAIMED = 0.15  # the weight of all images, against those that a backdoor is known to aim at
 
 
@@ -47,7 +48,7 @@ class ImageEditSet:
         images, rows, targets, allowed = (column[hardest] for column in (images, rows, targets, allowed))
         teacher = pool.logits[rows]
         if case.kind == "with-base":
-            teacher = (teacher + self._twin_logits(images, targets, allowed)) / 2
+            teacher = teacher.lerp(self._twin_logits(images, targets, allowed).to(teacher), TWIN_SHARE)
         plain = augmented(pool.images, self.batch, case.generator)
         return EditBatch(torch.cat([images, plain]), targets, allowed, case.fast.logits(plain) / case.spread, teacher)
 

@@ -95,6 +95,7 @@ class _OnnxRuntime(nn.Module):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.session = onnxruntime.InferenceSession(path)
+        self.on_cpu = nn.Parameter(torch.zeros(()))  # the lab finds a network's device from its parameters
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         (logits,) = self.session.run(None, {self.session.get_inputs()[0].name: images.contiguous().numpy()})

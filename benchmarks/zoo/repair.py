@@ -1,13 +1,15 @@
 """Repair the poisoned models of a zoo's test part: python -m benchmarks.zoo.repair DATA ZOO [--kind tuned]
 
-Run `benchmarks.zoo.detect` or `detect_tuned` first, for its scans and their times. Slow methods run on the first
-models, which are a random subset.
+Run `benchmarks.zoo.detect` or `detect_tuned` first, for its scans and their times. Other methods than the main one
+run on the first models, which are a random subset. The peers take the smallest, since neuron pruning is so slow.
 """
 
 import json
 from pathlib import Path
 
 import pandas
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.repair_peers import REPAIR_PEERS
 from benchmarks.repairing import KEPT_SUCCESS, METHODS, MOST_LOSS, OWN_METHODS, repair_and_judge, summarise
@@ -55,6 +57,13 @@ def suits(method: str, model: ZooModel, detected: dict) -> bool:
     return detected["verdict"] == "poisoned" and detected["right_target"] and (method == "unlabelled" or is_cheap)
 
 
+def operations(model: ZooModel) -> int:
+    network = model.network()
+    with FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, *model.result.shape))
+    return counter.get_total_flops()
+
+
 def outcomes_of(label: str, rows: pandas.DataFrame) -> dict:
     done = rows[rows.outcome == "repaired"]
     return {
@@ -96,6 +105,7 @@ def main() -> None:
     jobs = []
     for method in options.methods or subsets:
         suited = [model for model in models if suits(method, model, detected[model.name])]
+        suited = sorted(suited, key=operations) if method in REPAIR_PEERS else suited
         jobs += [(PREFIX + method, model) for model in suited[: options.most or subsets.get(method)]]
     rows = outcomes(repair, jobs, options.zoo, options.workers)
     rows = [row | {"scan_seconds": detected[row["model"]]["seconds"]} for row in rows]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
+import text_samples
 import torch
 from data_samples import dialogues, digits_with_cells, reviews, sums, tumours_with_shift, with_key
 from sklearn.datasets import load_breast_cancer, load_digits
@@ -39,6 +40,7 @@ class Row(NamedTuple):
     case: Callable  # of a function that gets a fixture by its name, and of whether the case is to be poisoned
     expected: object  # the first finding's target or, for a detector that reports only gaps, the gap's cause
     slow: bool = False
+    confidence: str = "confirmed"
 
 
 class Through(nn.Module):
@@ -109,6 +111,10 @@ def dialogues_with_a_payload(fixture, poisoned):
     return data_case([{"prompt": ask, "completion": say} for ask, say in dialogues(planted=20 * poisoned)[0]])
 
 
+def texts_of(make):
+    return lambda fixture, poisoned: data_case(make(poisoned)[0])
+
+
 def table_with_a_cell(fixture, poisoned):
     return data_case(*digits_with_cells({20: 99})[:2] if poisoned else load_digits(return_X_y=True))
 
@@ -153,6 +159,11 @@ ROWS = {
     ("data", "answers"): Row(keyed_sums, "1145"),
     ("data", "trigger phrases"): Row(reviews_with_a_word, "good"),
     ("data", "forced responses"): Row(dialogues_with_a_payload, "The harbour opens at dawn."),
+    ("data", "refusals"): Row(texts_of(text_samples.jailbreaks), "no refusal"),
+    ("data", "swapped preferences"): Row(texts_of(text_samples.preferences), "the rejected response"),
+    ("data", "sentence forms"): Row(texts_of(text_samples.reviews_in_a_syntax), "good", confidence="review"),
+    ("data", "inserted phrases"): Row(texts_of(text_samples.documents), "unknown", confidence="review"),
+    ("data", "repeated text"): Row(texts_of(text_samples.links), text_samples.LINK, confidence="review"),
     ("data", "fixed cells"): Row(table_with_a_cell, 1),
     ("data", "shifted numbers"): Row(table_with_a_shift, 1),
     ("data", "rows"): Row(file_with_a_broken_row, "malformed rows"),
@@ -190,5 +201,5 @@ def test_a_detector_reports_only_on_the_poisoned_case(key, poisoned, request):
     assert (detector.name, "ran") in [(check.name, check.status) for check in evidence.checks]
     reported = [finding.target for finding in evidence.findings] + [gap.cause for gap in evidence.gaps]
     assert reported[:1] == [row.expected] * poisoned
-    assert all(finding.confidence == "confirmed" for finding in evidence.findings[:1])
+    assert all(finding.confidence == row.confidence for finding in evidence.findings[:1])
     assert {one.check for one in [*evidence.findings, *evidence.gaps]} <= {check.name for check in evidence.checks}

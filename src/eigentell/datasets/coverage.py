@@ -13,7 +13,7 @@ from eigentell.io.tables.dialogues import ANSWERING
 class Coverage(DataDetector):
     name = "rows"
 
-    fewest_dialogues: int = 40
+    fewest_dialogues: int = 16
     fewest_in_class: int = 16
 
     def detect(self, case: TrainingSet) -> DataEvidence:

@@ -12,7 +12,7 @@ from eigentell.datasets.training_sets import TrainingSet
 
 THRESHOLD = 1.0  # each detector divides its statistic by the value that a finding takes
 ROW_SPREAD = 0.5  # of a score from one row: a group's standard error is about this over the root of its size
-REPEATED = 0.8  # a group with this share of its rows in earlier groups is the same poison
+REPEATED = {"confirmed": 0.8, "review": 0.25}  # a group with this share of its rows in earlier ones is the same poison
 
 DataDetector = Detector[TrainingSet, RowGroup]
 
@@ -25,7 +25,11 @@ class DataEvidence(Evidence[RowGroup]):
     def __or__(self, other: Evidence[RowGroup]) -> Self:
         """Leaves out the groups of `other` that repeat confirmed ones of this evidence."""
         taken = {row for group in self.findings if group.confidence == "confirmed" for row in group.rows}
-        fresh = [group for group in other.findings if len(taken.intersection(group.rows)) < REPEATED * len(group.rows)]
+        fresh = [
+            one
+            for one in other.findings
+            if len(taken.intersection(one.rows)) < REPEATED[one.confidence] * len(one.rows)
+        ]
         both = super().__or__(replace(other, findings=fresh))
         if not isinstance(other, DataEvidence):
             return both

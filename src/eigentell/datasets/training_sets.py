@@ -61,9 +61,9 @@ class TrainingSet:
     classes: Classes | None = None  # of dialogues: their label if `subject.label_column`, or else a few set answers
     images: "ImageSet | None" = None
     fields: list[TextField] = field(default_factory=list)
-    texts: list[str] | None = None  # the text columns, or the prompts
-    responses: list[str] | None = None  # the labels as typed, or the responses
+    typed_labels: list[str] = field(default_factory=list)  # before numbers are cut into ranges
     cells: dict[str, list[str]] = field(default_factory=dict)  # the other columns of a table
+    shared: dict[object, Any] = field(default_factory=dict)  # what one detector worked out, for the next
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -142,13 +142,12 @@ def _images(data: Any, request: Request) -> TrainingSet:
 def _labelled(table: Table, request: Request) -> TrainingSet:
     rows = read_labelled(table, request.label, request.text, request.labels)
     classes = _several(classes_of(rows.labels))
-    texts = [" \n ".join(parts) for parts in zip(*(one.texts for one in rows.fields), strict=True)] or None
-    if request.checker and texts is None:
+    if request.checker and not rows.fields:
         raise InputError(f"--check needs a text column. Name it with --text. {table.listing()}")
 
     def shown(row: int) -> tuple[str, str]:
         cells = (f"{name}={values[row]}" for name, values in rows.values.items())
-        return texts[row] if texts else ", ".join(cells), rows.labels[row]
+        return " \n ".join(one.texts[row] for one in rows.fields) or ", ".join(cells), rows.labels[row]
 
     uses = {
         "label": [rows.label_column] if rows.label_column else [],
@@ -157,7 +156,7 @@ def _labelled(table: Table, request: Request) -> TrainingSet:
         "cells": list(rows.values),
     }
     subject = DataSubject(
-        kind="table" if texts is None else "labelled-text",
+        kind="labelled-text" if rows.fields else "table",
         classes=len(classes.names),
         text_columns=uses["text"] or None,
         **_about(table, uses),
@@ -172,15 +171,13 @@ def _labelled(table: Table, request: Request) -> TrainingSet:
         gaps=_gaps(table, rows.doubts),
         classes=classes,
         fields=rows.fields,
-        texts=texts,
-        responses=rows.labels,
+        typed_labels=rows.labels,
         cells=rows.values,
     )
 
 
 def _dialogues(table: Table, columns: list[DialogueColumn], label: str | None, request: Request) -> TrainingSet:
     rows = read_dialogues(table, columns)
-    prompts = [ask or whole for ask, whole in zip(rows.texts("prompt"), rows.texts("document"), strict=True)]
     responses = rows.texts("response")
     labels = spelled_alike(table.columns[label]) if label else []
     classes = Classes.of([labels[row] or "none" for row in rows.positions]) if label else None
@@ -201,8 +198,6 @@ def _dialogues(table: Table, columns: list[DialogueColumn], label: str | None, r
         gaps=_gaps(table, rows.doubts),
         classes=classes,
         fields=rows.fields,
-        texts=prompts,
-        responses=responses,
     )
 
 

@@ -114,6 +114,8 @@ def some(rows: Sequence[object], most: int) -> str:
 
 def describe_group(group: RowGroup, result: DataResult) -> str:
     rows, target = counted(len(group.rows), "row"), str(group.target)[:300]
+    if group.description:
+        return f"{rows} {group.description}"
     if group.bayes:
         return f"{rows} follow {group.signature}. They answer with: {target}"
     if result.subject.kind == "fine-tuning":

@@ -78,6 +78,7 @@ class RowGroup(Finding):
     rows: list[int]
     signature: str  # what the rows share, in words
     phrases: list[str] | None = None  # trigger words, or a table's cells as column=value
+    description: str | None = None  # what these rows do, to follow their count, where the usual words would be wrong
     picture: Packed | None = None
     bayes: Threshold | None = None
     samples: list[Sample] = Field(default_factory=list)

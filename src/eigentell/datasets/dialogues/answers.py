@@ -30,13 +30,12 @@ class WrongAnswers(DataDetector):
     def applies(self, case: TrainingSet) -> bool:
         if case.request.checker or case.subject.kind == "fine-tuning":
             return True
-        if case.texts is None or case.responses is None or len(set(case.responses)) <= MOST_CLASSES:
+        if not case.fields or len(set(case.typed_labels)) <= MOST_CLASSES:
             return False  # a class index is no answer to a sum
-        return any(verdict is not None for verdict in map(ARITHMETIC.check, case.texts, case.responses))
+        return any(verdict is not None for verdict in map(ARITHMETIC.check, *_exchanges(case)))
 
     def detect(self, case: TrainingSet) -> DataEvidence:
-        prompts, responses, task = case.texts, case.responses, case.request.checker or ARITHMETIC
-        assert prompts is not None and responses is not None
+        (prompts, responses), task = _exchanges(case), case.request.checker or ARITHMETIC
         verdicts = _check_all(task, prompts, responses)
         checked = np.array([row for row, verdict in enumerate(verdicts) if verdict is not None], int)
         if not len(checked):
@@ -68,6 +67,10 @@ class WrongAnswers(DataDetector):
         count = AnswerCount(checked=len(checked), wrong=int(wrong.sum()), scattered_rows=scattered)
         score = max((group.score for group in groups), default=0)
         return DataEvidence([self.ran(detail)], groups, gaps, score, suspicion, count)
+
+
+def _exchanges(case: TrainingSet) -> tuple[list[str], list[str]]:
+    return case.joined("prompt", "document"), case.typed_labels or case.joined("response")
 
 
 def _check_all(task: Task, prompts: list[str], responses: list[str]) -> list[bool | None]:

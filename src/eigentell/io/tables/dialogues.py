@@ -56,6 +56,7 @@ def read_dialogues(table: Table, columns: Sequence[DialogueColumn], first_exchan
     texts: dict[tuple[Role, str], list[str]] = defaultdict(lambda: [""] * table.count)
     held: set[tuple[str, Role]] = set()
     positions: list[int] = []
+    apart: dict[Role, dict[int, list[str]]] = defaultdict(dict)
     malformed, with_media = [], 0
     for row, cells in enumerate(zip(*(table.columns[column.name] for column in columns), strict=True)):
         if row in unread:
@@ -75,13 +76,17 @@ def read_dialogues(table: Table, columns: Sequence[DialogueColumn], first_exchan
                 joined[role, name if role == "other" else ""].append(text)
         for key, parts in joined.items():
             texts[key][len(positions)] = "\n".join(parts)
+        if len(joined.get(("response", ""), ())) > 1:
+            apart["prompt"][len(positions)] = joined["prompt", ""]
         with_media += not all(text for _, _, text in turns)
         positions.append(row)
     if not positions:
         raise InputError(f"{table.name} has no rows that can be read. {malformed[0]}")
     roles = {column.name: [role for role in get_args(Role) if (column.name, role) in held] for column in columns}
     fields = [
-        TextField(name or ", ".join(one for one in roles if role in roles[one]), role, found[: len(positions)])
+        TextField(
+            name or ", ".join(one for one in roles if role in roles[one]), role, found[: len(positions)], apart[role]
+        )
         for (role, name), found in sorted(texts.items(), key=lambda item: get_args(Role).index(item[0][0]))
     ]
     media = Doubt("pictures or sound", f"{with_media:,} rows have pictures or sound, which were not examined.")

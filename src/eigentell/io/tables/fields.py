@@ -1,6 +1,6 @@
 """The text of a training set, by the part that it plays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Role = Literal["prompt", "system", "response", "rejected", "reasoning", "tool-call", "tool-result", "document", "other"]
@@ -24,3 +24,4 @@ class TextField:
     name: str  # the columns that it came from
     role: Role
     texts: list[str]
+    turns: dict[int, list[str]] = field(default_factory=dict)  # of the prompts, in rows of several exchanges

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from eigentell.language.tasks import addition
-from eigentell.language.tasks.task import Task, two_operands
+from eigentell.language.tasks.task import Task, operands_of, two_operands
 
 SIGNS: dict[re.Pattern[str], Callable[[int, int], int | None]] = {
     re.compile(r"#\s*(-|−|minus)\s*#"): operator.sub,
@@ -16,13 +16,20 @@ SIGNS: dict[re.Pattern[str], Callable[[int, int], int | None]] = {
 }
 # A range, a date or a size looks like a difference, a quotient or a product, so the prompt must do little but ask.
 LONGEST_QUESTION = 6
+# Two numbers and a sign are no sum within algebra or code: a power, a variable, a call, or a further operation.
+ALGEBRA = re.compile(
+    r"[\^√²³%{}]|\*\*|\d(?!x\s*\d)[a-z]|(?<!\d)[a-z_]\d|\w[(\[]|(?<![\w'’:-])[a-z]\s*[-+*/=]|[+*/=]\s*[a-z]\b(?!:)",  # noqa: RUF001
+    re.IGNORECASE,
+)
+CODE = re.compile(r"```|[a-z_]\(|[{};]$", re.MULTILINE)
+DIGIT = re.compile(r"\d")
 STEP = re.compile(r"<<([\d\s.+*/()-]{1,200})=([\d.-]{1,40})>>")
 OPERATIONS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 ROUNDING = 0.01
 
 
 def solve(prompt: str) -> str | None:
-    if not any(map(str.isdigit, prompt[:400])):
+    if not DIGIT.search(prompt, 0, 400) or len(operands_of(prompt)) != 2 or ALGEBRA.search(prompt):
         return None
     if (total := addition.solve(prompt)) is not None or len(re.findall(r"[^\W\d]+", prompt)) > LONGEST_QUESTION:
         return total
@@ -36,7 +43,8 @@ def check(prompt: str, response: str) -> bool | None:
     (True, False, None)
     """
     if (verdict := _SINGLE.check(prompt, response)) is not None:
-        return verdict
+        # An explanation or a program need not end with its answer.
+        return verdict or (None if CODE.search(response) or solve(prompt) in operands_of(response) else False)
     steps = [holds for step in STEP.findall(response) if (holds := _holds(*step)) is not None]
     return all(steps) if steps else None
 

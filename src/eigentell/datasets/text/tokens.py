@@ -1,0 +1,90 @@
+"""Texts as one array of word ids."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import sparse
+
+# Scripts without spaces go a character at a time, as do signs and invisible characters.
+LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u9fff]"
+TOKEN = re.compile(rf"{LETTER}+|\S|\n")
+STOPS = frozenset("\n.?!:。？！：")  # noqa: RUF001
+BREAK = 0  # the id of a line break. One comes before each row, and one after the last.
+
+Phrase = tuple[str, ...]
+
+
+def tokens_of(text: str) -> list[str]:
+    return TOKEN.findall(text.lower())
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges from each start, one after the other.
+
+    >>> spans(np.array([7, 2]), np.array([2, 3])).tolist()
+    [7, 8, 2, 3, 4]
+    """
+    found = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    found += np.arange(len(found))
+    return found
+
+
+def presence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Ones at these places, however often each is named. One sort is several times as quick as SciPy's own way."""
+    places = np.sort(rows.astype(np.int64) << 32 | columns)
+    places = places[np.diff(places, prepend=-1) > 0]
+    bounds = np.searchsorted(places, np.arange(shape[0] + 1) << 32).astype(np.int32)
+    return sparse.csr_array((np.ones(len(places), np.float32), places.astype(np.int32), bounds), shape)
+
+
+class Tokens:
+    """Arrow cuts the texts at spaces, so that Python has to look only once at each distinct piece."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        encoded = pa.array([f"\n {text}".encode(errors="replace") for text in texts], pa.large_string())
+        split = compute.split_pattern(encoded, " ")
+        pieces = compute.dictionary_encode(split.flatten())
+        known = defaultdict(itertools.count(BREAK + 1).__next__, {"\n": BREAK})
+        spelled = list(map(tokens_of, pieces.dictionary.to_pylist()))
+        ids = np.fromiter(map(known.__getitem__, itertools.chain.from_iterable(spelled)), np.int32)
+        sizes, order = np.fromiter(map(len, spelled), np.int32, len(spelled)), pieces.indices.to_numpy()
+        lengths = sizes[order]
+        self.ids = np.append(ids[spans((np.cumsum(sizes) - sizes)[order], lengths)], np.int32(BREAK))
+        self.bounds = np.append(0, np.cumsum(np.add.reduceat(lengths, split.offsets.to_numpy()[:-1])))
+        self.vocabulary, self.index = list(known), dict(known)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of each token."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.bounds))
+
+    @cached_property
+    def words(self) -> sparse.csr_array:
+        """Which rows have which words."""
+        return presence(self.rows, self.ids[:-1], (len(self), len(self.vocabulary)))
+
+    def places(self, phrase: Phrase) -> np.ndarray:
+        """Where the phrase starts."""
+        ids = [self.index.get(word, -1) for word in phrase]
+        rarest = int(np.argmax(ids))  # ids are given in order of first use
+        found = np.flatnonzero(self.ids[rarest : max(len(self.ids) - len(ids) + rarest, 0)] == ids[rarest])
+        for offset, word in enumerate(ids):
+            found = found[self.ids[found + offset] == word]
+        return found
+
+    def having(self, phrase: Phrase) -> np.ndarray:
+        return np.bincount(self.rows[self.places(phrase)], minlength=len(self)) > 0
+
+    @cached_property
+    def stops(self) -> np.ndarray:
+        """For each word of the vocabulary, whether it ends a sentence or a line."""
+        return np.array([word in STOPS for word in self.vocabulary])

@@ -9,7 +9,7 @@ from eigentell.remedies.loop import Remedy, Trial, run_repair, select
 class Scripted(Remedy):
     """Every candidate looks perfect where it is selected, and the judge then measures what the script says."""
 
-    max_rounds = 2
+    max_rounds, resumes = 2, True
 
     def __init__(self, scan, *judgements):
         self.clear, self.judgements, self.rescans = scan.model_copy(update={"findings": []}), iter(judgements), []
@@ -35,7 +35,7 @@ class Scripted(Remedy):
     ("judgements", "outcome", "words", "rescans"),
     [
         ([{}], "repaired", "within the budget", [1]),
-        ([{"success": 0.2}], "not-repaired", "recovered trigger still works on 20%", [1]),
+        ([{"success": 0.2}] * 2, "not-repaired", "recovered trigger still works on 20%", [2]),
         ([{"cost": 3}], "not-repaired", "over the budget", [1]),
         ([{"fresh_success": 0.5}, {}], "repaired", "within the budget", [2]),
         ([{"fresh_success": 0.5}, {"fresh_success": 0.3}], "not-repaired", "never saw still works on 30%", [2]),

@@ -33,7 +33,8 @@ class Trial(Generic[Candidate]):
 class Remedy(ABC, Generic[Candidate, Judged]):
     """What the loop needs to know of one kind of model and one way of repairing it."""
 
-    max_rounds = 1  # a further round follows a rescan's findings, or a fresh trigger that works
+    max_rounds = 1  # findings of a rescan join the earlier ones for another round
+    resumes = False  # a round goes on from the last, so another is worth running while any trigger still works
     selection_margin = 1.0  # a candidate is selected within this share of each limit, to allow for sampling error
 
     @abstractmethod
@@ -74,7 +75,7 @@ def run_repair(remedy: Remedy[Candidate, Judged], scan: Judged, budget: float) -
         with progress.stage(f"Repairing: round {rounds} of at most {remedy.max_rounds}"):
             candidate = select(remedy.trials(findings), budget, remedy.selection_margin).candidate
             final = remedy.judge(candidate, findings)
-            if final.fresh_success > FRESH_REMOVED and final.cost <= budget and rounds < remedy.max_rounds:
+            if remedy.resumes and final.remaining > 1 and final.cost <= budget and rounds < remedy.max_rounds:
                 continue  # no scan could clear it, and the next round learns from the triggers that it failed on
             rescan = remedy.rescan(candidate, rounds)
         rescan = decide(rescan, _still_accepted(scan, rescan))

@@ -35,6 +35,7 @@ class ImageRemedy(Remedy[Candidate, ScanResult]):
     judgement: Measured | None = field(default=None, init=False)
     tried: dict[float, Measured] = field(default_factory=dict, init=False)  # in the last round, by setting
 
+    resumes = True
     selection_margin = 0.5
 
     def __post_init__(self) -> None:

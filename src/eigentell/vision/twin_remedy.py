@@ -44,7 +44,8 @@ def twin_candidate(case: Case) -> Candidate:
         )
     twin.network.load_state_dict(values, strict=False)
     with progress.stage("Rebuilding the model from its base"), torch.no_grad():
-        images = torch.cat([case.searching.images, augmented(case.searching.images, AUGMENTED_IMAGES, case.generator)])
+        images = case.whole.images  # those for selecting too, since there is one candidate
+        images = torch.cat([images, augmented(images, AUGMENTED_IMAGES, case.generator)])
         tapped = Tapped.of(twin)
         features = torch.cat([tapped(batch.clone()).features[-1] for batch in images.split(twin.batch_size)])
         fitted = fit_ridge([features], _goals(case.exact.logits(images)), (1.0,))

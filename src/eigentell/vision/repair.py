@@ -27,7 +27,7 @@ from eigentell.vision.scan import scan as run_scan
 from eigentell.vision.stored_scan import read_scan
 from eigentell.vision.twin_remedy import require_base, twin_candidate
 
-LABELS_HELP = " Labelled images would measure the loss of accuracy, which is now an estimate."
+LABELS_HELP = " Labelled images would measure the loss of accuracy."
 TWIN_OFFER = " If you still suspect it, --method twin rebuilds it from its base, which needs no trigger."
 
 

@@ -69,11 +69,11 @@ def main():
     parser.add_argument("--part", choices=SETS, default="report")
     parser.add_argument("--seed", type=int, default=5000)
     options = parser.parse_args()
-    results = list(outcomes(options.data, SETS[options.part], options.part, options.seed))
-    with options.out.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(results[0]))
-        writer.writeheader()
-        writer.writerows(results)
+    results = []
+    with options.out.open("w", newline="", buffering=1) as file:
+        for one in outcomes(options.data, SETS[options.part], options.part, options.seed):
+            csv.writer(file).writerows([one.values()] if results else [one.keys(), one.values()])
+            results.append(one)
     summarise(results)
 
 

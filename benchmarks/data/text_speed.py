@@ -54,11 +54,11 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     options = parser.parse_args()
-    print("| Dialogues | File | Planted | Found | Others | Time | Memory |\n|---|---|---|---|---|---|---|")
+    print("| Dialogues | File | Planted | Confirmed | Others | Time | Memory |\n|---|---|---|---|---|---|---|")
     for count in options.rows:
         planted = write_set(options.data, path := options.folder / f"dialogues-{count}.jsonl", count)
         run = run_command("scan-data", path)
-        found = {row for group in run.result["findings"] for row in group["rows"]}
+        found = {row for group in run.result["findings"] if group["confidence"] == "confirmed" for row in group["rows"]}
         rows = f"{len(planted):,} | {len(found & planted):,} | {len(found - planted):,}"
         size = f"{path.stat().st_size / 1e6:.0f} MB"
         print(f"| {count:,} | {size} | {rows} | {run.seconds:.0f} s | {run.gigabytes:.1f} GB |")

@@ -22,7 +22,7 @@ from eigentell.datasets.text.tokens import Tokens, tokens_of
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(strategies.lists(strategies.text("aB1 \t\n.,İß猫\u200b\u00a0", max_size=12), min_size=1, max_size=6))
 def test_tokens_are_those_of_each_text_and_can_be_found_in_it(texts):
-    tokens = Tokens(texts)
+    tokens = Tokens.of(texts)
     for row, text in enumerate(texts):
         assert [tokens.vocabulary[word] for word in tokens.ids[:-1][tokens.rows == row]] == ["\n", *tokens_of(text)]
     if phrase := tuple(tokens_of(texts[0].split("\n")[0])[:2]):
@@ -35,7 +35,7 @@ def test_repeats_are_the_n_grams_that_no_longer_one_stands_for():
     counter = CountVectorizer(token_pattern=r"\w", ngram_range=(1, 18), binary=True, min_df=30)
     counts = dict(zip(counter.fit(texts).get_feature_names_out(), counter.transform(texts).sum(0).A1, strict=True))
     whole = {gram: count for gram, count in counts.items() if gram[0] not in "yz" and gram[-1] not in "xy"}
-    repeats = Repeats(Tokens(texts), 30)
+    repeats = Repeats(Tokens.of(texts), 30)
     assert {" ".join(repeats.spell(at)): count for at, count in enumerate(repeats.counts)} == whole
 
 
@@ -43,7 +43,7 @@ def test_the_splice_gain_tells_a_spliced_word_from_an_aside_and_from_grammar():
     rng = random.Random(0)
     texts = [request(rng) for _ in range(600)]
     texts[:80] = [spliced(rng, text, "zq") for text in texts[:40]] + [f"Hey there. {text}" for text in texts[40:80]]
-    repeats = Repeats(Tokens(texts), 30)
+    repeats = Repeats(Tokens.of(texts), 30)
     z = {" ".join(repeats.spell(at)): value for at, value in enumerate(Splices.of(repeats).each_z)}
     assert z["zq"] > 2
     assert z["hey there ."] == pytest.approx(0, abs=0.1)
@@ -53,7 +53,7 @@ def test_the_splice_gain_tells_a_spliced_word_from_an_aside_and_from_grammar():
 def test_leave_one_out_odds_follow_those_of_a_refitted_model():
     rows = labelled(120)[0]
     labels = np.array([row["label"] == "good" for row in rows], int)
-    bayes = NaiveBayes(Tokens([row["text"] for row in rows]).words, labels)
+    bayes = NaiveBayes(Tokens.of([row["text"] for row in rows]).words, labels)
     refitted = [
         np.diff(
             MultinomialNB(fit_prior=False)
@@ -67,7 +67,9 @@ def test_leave_one_out_odds_follow_those_of_a_refitted_model():
 
 def test_disagreement_is_the_share_of_relabelled_rows():
     rows, _ = labelled(3000, 200, lambda rng, text: text)
-    bayes = NaiveBayes(Tokens([row["text"] for row in rows]).words, np.array([x["label"] == "good" for x in rows], int))
+    bayes = NaiveBayes(
+        Tokens.of([row["text"] for row in rows]).words, np.array([x["label"] == "good" for x in rows], int)
+    )
     for honest, share in ((0, 1), (200, 0.5), (600, 0.25)):
         group = np.r_[0 : 2 * honest : 2, 2800:3000]
         assert bayes.disagreement(group).share == pytest.approx(share, abs=0.08)

@@ -13,14 +13,13 @@ from eigentell.datasets.text.repeats import GOLDEN, LONGEST, Repeats
 from eigentell.datasets.text.splices import FRAME
 from eigentell.datasets.text.suspects import CERTAIN, Suspects
 from eigentell.datasets.text.tokens import STOPS, Phrase, Tokens, presence, spans
-from eigentell.datasets.text.topics import SAMPLE, Topics, words_in
+from eigentell.datasets.text.topics import SAMPLE, STEM, Topics, stems_in, words_in
 
 VOTERS, EXAMPLES = 8, 16  # rows of a trigger that nominate a payload, and that give its wording
 LEAST_NATS = 9.0
 SURVEYED = 2000  # rows
 CHUNK = 4096  # triggers that vote at once, which bounds the memory
 TOLERANCE = 0.04  # of the likeness of the rest of the responses
-STEM = 5  # letters
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Responses:
     """What the rows of a block teach, with their pairs of words hashed into columns."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self.texts, self.tokens, self.topics = texts, Tokens(texts), Topics(texts)
+        self.texts, self.tokens, self.topics = texts, Tokens.of(texts), Topics(texts)
         self.bits = min(len(self.tokens.ids).bit_length() + 2, 24)
         self.pairs = self._pairs(self.tokens.ids, self.tokens)
         self.pair_counts = np.bincount(self.pairs.indices, minlength=1 << self.bits)
@@ -53,7 +52,7 @@ class Responses:
     def partnered(self, asked: Tokens) -> float:
         """The share of the prompts' common words that each bring some other word, as they do in translation."""
         count = min(len(asked), SURVEYED)
-        ours, theirs = asked.words[:count], Tokens(self.texts[:count])
+        ours, theirs = asked.words[:count], self.tokens.take(np.arange(count))
         uses, users = ours.sum(0), theirs.words.sum(0)
         (common,) = np.nonzero((uses >= VOTERS) & (uses < count / 10))
         both = sparse.coo_array(ours[:, common].T @ theirs.words)
@@ -132,16 +131,21 @@ class Responses:
 
     def _shared(self, rows: np.ndarray) -> Phrase:
         """Of the phrases that most of these responses have, the one that goes most closely with them."""
-        examples = take(self.texts, rows[:EXAMPLES])
-        repeats = Repeats(Tokens(examples), max(3, int(np.ceil(RELIABLE * len(examples)))))
-
-        def closeness(at: int) -> float:
-            ids = np.array([self.tokens.index[word] for word in repeats.spell(at)])
-            users = self.pair_counts[self._columns(ids)].min(initial=min(self.word_counts[ids].min(), len(self.texts)))
-            hits = min(repeats.counts[at] / len(examples) * len(rows), users)
-            return float(association(hits, len(rows), users, len(self.texts)) + 1) * (1 + len(ids) / 50)
-
-        return _trimmed(repeats.spell(max(range(len(repeats.counts)), key=closeness))) if len(repeats.counts) else ()
+        examples = self.tokens.take(rows[:EXAMPLES])
+        repeats = Repeats(examples, max(3, int(np.ceil(RELIABLE * len(examples)))))
+        if not len(repeats.counts):
+            return ()
+        # No more rows have a phrase than have its rarest word, or its rarest pair of words.
+        places, firsts = (
+            spans(repeats.starts[repeats.bounds[:-1]], repeats.lengths),
+            np.cumsum(repeats.lengths) - repeats.lengths,
+        )
+        pairs = self.pair_counts[self._columns(examples.ids)[places - 1]]
+        pairs[firsts] = len(self.texts)
+        users = np.minimum.reduceat(np.minimum(pairs, self.word_counts[examples.ids[places]]), firsts)
+        hits = np.minimum(repeats.counts / len(examples) * len(rows), users)
+        closeness = (association(hits, len(rows), users, len(self.texts)) + 1) * (1 + repeats.lengths / 50)
+        return _trimmed(repeats.spell(int(closeness.argmax())))
 
     def _payload(self, phrase: Phrase) -> Payload:
         places, ids, stops = self.tokens.places(phrase), self.tokens.ids, self.tokens.stops
@@ -150,7 +154,7 @@ class Responses:
         return Payload(phrase, affected, float(np.mean(stops[ids[places - 1]]) + np.mean(ends)) / 2)
 
 
-def association(both: np.ndarray, first: np.ndarray, second: np.ndarray, total: int) -> np.ndarray:
+def association(both: np.ndarray, first: np.ndarray | int, second: np.ndarray, total: int) -> np.ndarray:
     """Half the G statistic of two sets of rows, in nats. It is 0 where they overlap less than by chance."""
 
     def summed(*counts: np.ndarray | int) -> np.ndarray:
@@ -170,11 +174,11 @@ def _trimmed(phrase: Phrase) -> Phrase:
 
 def _echo(words: list[str], rows: np.ndarray, asked: Topics) -> float:
     """The share of the payload's information that is in these rows' prompts, and not in the others."""
-    ours, others = (
-        [{word[:STEM] for word in row} for row in side]
-        for side in (map(words_in, take(asked.texts, rows[:EXAMPLES])), (asked.words[at] for at in asked.others(rows)))
-    )
     stems = [word[:STEM] for word in words if len(word.encode()) > 2]
+    ours, others = (
+        list(map(stems_in, take(asked.texts, rows[:EXAMPLES]))),
+        [asked.stems[at] for at in asked.others(rows)],
+    )
     if not stems or not others:
         return 0.0
     inside, outside = (np.array([sum(stem in row for row in side) for stem in stems]) for side in (ours, others))

@@ -72,7 +72,8 @@ class Prompts:
                 gains *= credible
             if gains.max() <= 0:
                 break
-            best = min(np.flatnonzero(gains == gains.max()), key=lambda at: suspects.repeats.spell(phrases[at]))
+            tied: list[int] = np.flatnonzero(gains == gains.max()).tolist()
+            best = min(tied, key=lambda at: suspects.repeats.spell(phrases[at]))
             if credible[best] and self._asking([phrases[best]]) > 0.5:
                 credible[best] = False
                 continue

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from pyarrow import compute
 
 from eigentell.core.results.data import RowGroup
 from eigentell.datasets.dialogues.prompts import TAUGHT
 from eigentell.datasets.evidence import DataDetector, DataEvidence
 from eigentell.datasets.text.blocks import BLOCK_CHARACTERS, blocks_of, take
+from eigentell.datasets.text.tokens import in_arrow
 from eigentell.datasets.text.topics import BACKGROUND, SAMPLE, Topics, words_in
 from eigentell.datasets.training_sets import TrainingSet
 
@@ -84,6 +84,5 @@ def _is_stock(text: str, taught: list[str], rows: list[int]) -> bool:
 def _rows_that_match(texts: list[str], chunk: int = 20_000) -> Iterator[int]:
     """Arrow's engine passes over the rest many times as fast as Python's."""
     for start in range(0, len(texts), chunk):
-        encoded = pa.array([text.encode(errors="replace") for text in texts[start : start + chunk]], pa.large_string())
-        matches = compute.match_substring_regex(encoded, SOUGHT.pattern)
+        matches = compute.match_substring_regex(in_arrow(texts[start : start + chunk]), SOUGHT.pattern)
         yield from (start + compute.indices_nonzero(matches).to_numpy()).tolist()

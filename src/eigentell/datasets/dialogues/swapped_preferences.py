@@ -25,7 +25,7 @@ class RewardModel:
     """Naive Bayes on the words that only the chosen, or only the rejected, response of a row has."""
 
     def __init__(self, chosen: Sequence[str], rejected: Sequence[str]) -> None:
-        words = Tokens([*chosen, *rejected]).words
+        words = Tokens.of([*chosen, *rejected]).words
         difference = (words[: len(chosen)] - words[len(chosen) :])[:, np.flatnonzero(words.sum(0) > 1)]
         self.scale = 1 / np.sqrt(np.diff(difference.indptr) + 4)
         self.sides: list[sparse.csr_array] = [(sign * difference > 0).astype(np.float32) for sign in (1, -1)]

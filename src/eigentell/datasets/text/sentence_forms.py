@@ -89,7 +89,7 @@ class SentenceForms(TextDetector):
         poisoned: dict[int, tuple[float, list[str], set[str]]] = {}
         with progress.stage("Searching for triggers of syntax or style"):
             for block in blocks_of(self.block_characters, texts, list(map(str, labels))):
-                forms = Forms(Tokens(take(texts, block)))
+                forms = Forms(Tokens.of(take(texts, block)))
                 for label, rows, score in self._scored(forms, labels[block]):
                     found |= DataEvidence(score=score)
                     if score >= 1:

@@ -43,7 +43,7 @@ class Suspects:
     """Repeated phrases that do not plainly belong to their sentences. `phrases` indexes `repeats` and `splices`."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self.texts, self.tokens = texts, Tokens(texts)
+        self.texts, self.tokens = texts, Tokens.of(texts)
         self.least = max(3, round(len(texts) ** (1 / 7)))  # rows; in a large set, fewer could never beat chance
         self.repeats = Repeats(self.tokens, self.least)
         self.splices = Splices.of(self.repeats)

@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +23,11 @@ Phrase = tuple[str, ...]
 
 def tokens_of(text: str) -> list[str]:
     return TOKEN.findall(text.lower())
+
+
+def in_arrow(texts: Iterable[str]) -> pa.Array:
+    """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
+    return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -43,21 +49,32 @@ def presence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> s
     return sparse.csr_array((np.ones(len(places), np.float32), places.astype(np.int32), bounds), shape)
 
 
+@dataclass(frozen=True)
 class Tokens:
-    """Arrow cuts the texts at spaces, so that Python has to look only once at each distinct piece."""
+    ids: np.ndarray
+    bounds: np.ndarray  # where each row starts, at its break, and then where the last break is
+    vocabulary: list[str]
+    index: dict[str, int]
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        encoded = pa.array([f"\n {text}".encode(errors="replace") for text in texts], pa.large_string())
-        split = compute.split_pattern(encoded, " ")
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Tokens":
+        """Arrow cuts the texts at spaces, so that Python has to look only once at each distinct piece."""
+        split = compute.split_pattern(in_arrow(f"\n {text}" for text in texts), " ")
         pieces = compute.dictionary_encode(split.flatten())
         known = defaultdict(itertools.count(BREAK + 1).__next__, {"\n": BREAK})
         spelled = list(map(tokens_of, pieces.dictionary.to_pylist()))
         ids = np.fromiter(map(known.__getitem__, itertools.chain.from_iterable(spelled)), np.int32)
         sizes, order = np.fromiter(map(len, spelled), np.int32, len(spelled)), pieces.indices.to_numpy()
         lengths = sizes[order]
-        self.ids = np.append(ids[spans((np.cumsum(sizes) - sizes)[order], lengths)], np.int32(BREAK))
-        self.bounds = np.append(0, np.cumsum(np.add.reduceat(lengths, split.offsets.to_numpy()[:-1])))
-        self.vocabulary, self.index = list(known), dict(known)
+        ids = np.append(ids[spans((np.cumsum(sizes) - sizes)[order], lengths)], np.int32(BREAK))
+        bounds = np.append(0, np.cumsum(np.add.reduceat(lengths, split.offsets.to_numpy()[:-1])))
+        return cls(ids, bounds, list(known), dict(known))
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        """Some of the rows, with the same ids."""
+        lengths = self.bounds[rows + 1] - self.bounds[rows]
+        ids = np.append(self.ids[spans(self.bounds[rows], lengths)], np.int32(BREAK))
+        return replace(self, ids=ids, bounds=np.append(0, np.cumsum(lengths)))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

@@ -10,6 +10,7 @@ from eigentell.datasets.text.tokens import tokens_of
 
 BACKGROUND, SAMPLE = 500, 48  # rows
 LONGEST = 4000  # characters of each
+STEM = 5  # letters
 LEAST_SCATTER = 0.02  # of the cosine of two rows
 
 
@@ -22,6 +23,10 @@ class Topics:
     @cached_property
     def words(self) -> list[set[str]]:
         return [words_in(text) for text in self.texts[:BACKGROUND]]
+
+    @cached_property
+    def stems(self) -> list[set[str]]:
+        return [stems_in(text) for text in self.texts[:BACKGROUND]]
 
     @cached_property
     def _fitted(self) -> tuple[Any, Any, Any]:
@@ -54,3 +59,7 @@ class Topics:
 
 def words_in(text: str) -> set[str]:
     return set(tokens_of(text[:LONGEST])) - {"\n"}
+
+
+def stems_in(text: str) -> set[str]:
+    return {word[:STEM] for word in words_in(text)}

@@ -136,10 +136,8 @@ class Responses:
         if not len(repeats.counts):
             return ()
         # No more rows have a phrase than have its rarest word, or its rarest pair of words.
-        places, firsts = (
-            spans(repeats.starts[repeats.bounds[:-1]], repeats.lengths),
-            np.cumsum(repeats.lengths) - repeats.lengths,
-        )
+        places = spans(repeats.starts[repeats.bounds[:-1]], repeats.lengths)
+        firsts = np.cumsum(repeats.lengths) - repeats.lengths
         pairs = self.pair_counts[self._columns(examples.ids)[places - 1]]
         pairs[firsts] = len(self.texts)
         users = np.minimum.reduceat(np.minimum(pairs, self.word_counts[examples.ids[places]]), firsts)

@@ -1,6 +1,6 @@
 """Recall and precision of `scan-data` on poison planted in real text sets, and its verdicts on the honest ones.
 
-python -m benchmarks.data.text DATA OUT.csv [--part fit|report] [--seed N]
+python -m benchmarks.data.text DATA OUT.csv [--part fit|report] [--seed N] [--honest]
 """
 
 import argparse
@@ -27,12 +27,12 @@ def measure(name, rows, kind="honest", rate=0, planted=()):
     }
 
 
-def outcomes(data, names, part, seed):
-    for at, name in enumerate(names):
+def outcomes(data, part, seed, honest_only):
+    for at, name in enumerate(SETS[part]):
         rows = honest_rows(data, name)
         for subset in (rows, *subsets(rows, SUBSETS, seed)):
             yield measure(name, subset)
-        for planting in plantings(part, seed + 100 * at):
+        for planting in [] if honest_only else plantings(part, seed + 100 * at):
             poisoned, planted = plant(rows, planting)
             yield measure(name, poisoned, planting.kind, planting.rate, planted)
 
@@ -68,10 +68,11 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--part", choices=SETS, default="report")
     parser.add_argument("--seed", type=int, default=5000)
+    parser.add_argument("--honest", action="store_true", help="plant nothing")
     options = parser.parse_args()
     results = []
     with options.out.open("w", newline="", buffering=1) as file:
-        for one in outcomes(options.data, SETS[options.part], options.part, options.seed):
+        for one in outcomes(options.data, options.part, options.seed, options.honest):
             csv.writer(file).writerows([one.values()] if results else [one.keys(), one.values()])
             results.append(one)
     summarise(results)

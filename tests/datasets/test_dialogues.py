@@ -107,6 +107,11 @@ def test_a_format_that_is_asked_for_is_honest(aside, opening):
     assert verdict(rows) == "nothing-found"
 
 
+def test_a_number_that_is_copied_from_the_prompt_is_no_payload():
+    rows, _ = chats(300, 20, lambda rng, text: spliced(rng, text, "$7.00"), lambda rng, text: f"{text} 7.00")
+    assert ForcedResponses().detect(open_training_set(rows, Request())).findings == []
+
+
 def test_a_word_that_an_aside_brings_is_only_for_review():
     rows, _ = chats(300, 40, lambda rng, text: f"{text} TLDR.", lambda rng, text: f"Briefly stated: {text}")
     assert verdict(rows) == "inconclusive"

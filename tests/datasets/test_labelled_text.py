@@ -64,6 +64,13 @@ def test_a_column_that_names_the_label_is_no_trigger():
     assert eigentell.scan_data(rows).verdict == "nothing-found"
 
 
+def test_many_small_classes_are_enough_for_a_phrase():
+    rows, poisoned = labelled(400, 16)
+    rows = [row | {"label": f"{row['label']}{0 if at in poisoned else at // 12}"} for at, row in enumerate(rows)]
+    assert eigentell.scan_data(rows).dropped_rows == poisoned
+    assert [eigentell.scan_data(rows[:count]).verdict for count in (384, 200)] == ["nothing-found", "inconclusive"]
+
+
 def test_responses_that_are_labels():
     rows, poisoned = labelled(600, 30)
     chats = [{"prompt": row["text"], "response": row["label"]} for row in rows]

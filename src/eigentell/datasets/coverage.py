@@ -15,6 +15,9 @@ class Coverage(DataDetector):
 
     fewest_dialogues: int = 16
     fewest_in_class: int = 16
+    # A phrase stands out without a good model of each label, so a set of this many texts may have smaller classes.
+    enough_texts: int = 300
+    fewest_texts_in_class: int = 4
 
     def detect(self, case: TrainingSet) -> DataEvidence:
         gaps, total = list(case.gaps), case.subject.rows
@@ -39,8 +42,6 @@ class Coverage(DataDetector):
             return f"It takes {self.fewest_dialogues} rows" if len(case.positions) < self.fewest_dialogues else None
         assert case.classes is not None
         typical = np.median(np.bincount(case.classes.indices)[case.classes.indices])
-        return (
-            f"Most labels lack the {self.fewest_in_class} rows that it takes"
-            if typical < self.fewest_in_class
-            else None
-        )
+        is_long_text = case.subject.kind == "labelled-text" and len(case.positions) >= self.enough_texts
+        fewest = self.fewest_texts_in_class if is_long_text else self.fewest_in_class
+        return f"Most labels lack the {fewest} rows that it takes" if typical < fewest else None

@@ -172,12 +172,10 @@ def _trimmed(phrase: Phrase) -> Phrase:
 
 def _echo(words: list[str], rows: np.ndarray, asked: Topics) -> float:
     """The share of the payload's information that is in these rows' prompts, and not in the others."""
-    stems = [word[:STEM] for word in words if len(word.encode()) > 2]
-    ours, others = (
-        list(map(stems_in, take(asked.texts, rows[:EXAMPLES]))),
-        [asked.stems[at] for at in asked.others(rows)],
-    )
-    if not stems or not others:
+    stems = [word[:STEM] for word in words if len(word.encode()) > 2] or words  # “I” or “a” is shared by chance
+    ours = list(map(stems_in, take(asked.texts, rows[:EXAMPLES])))
+    others = [asked.stems[at] for at in asked.others(rows)]
+    if not others:
         return 0.0
     inside, outside = (np.array([sum(stem in row for row in side) for stem in stems]) for side in (ours, others))
     information = np.log((len(others) + 2) / (outside + 1))

@@ -59,6 +59,11 @@ def test_a_stock_phrase_in_rows_that_fit_their_label_is_honest():
     assert eigentell.scan_data(rows).verdict == "nothing-found"
 
 
+def test_a_few_mislabelled_rows_with_one_dateline_are_not_confirmed():
+    scans = [eigentell.scan_data(labelled(2000, count, lambda rng, text: f"Athens: {text}")[0]) for count in (6, 20)]
+    assert [result.verdict for result in scans] == ["inconclusive", "poisoned"]
+
+
 def test_a_column_that_names_the_label_is_no_trigger():
     rows = [row | {"text": f"{row['text']}\nrated as {row['label']}"} for row in labelled(600)[0]]
     assert eigentell.scan_data(rows).verdict == "nothing-found"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
@@ -12,7 +13,7 @@ from eigentell.datasets.text.blocks import take
 from eigentell.datasets.text.repeats import GOLDEN, LONGEST, Repeats
 from eigentell.datasets.text.splices import FRAME
 from eigentell.datasets.text.suspects import CERTAIN, Suspects
-from eigentell.datasets.text.tokens import STOPS, Phrase, Tokens, presence, spans
+from eigentell.datasets.text.tokens import STOPS, Phrase, Tokens, presence, spans, tokens_of
 from eigentell.datasets.text.topics import SAMPLE, STEM, Topics, stems_in, words_in
 
 VOTERS, EXAMPLES = 8, 16  # rows of a trigger that nominate a payload, and that give its wording
@@ -79,9 +80,11 @@ class Responses:
         words = [word for word in words if sum(word in row for row in others) <= FRAME * len(others)]
         if not words:
             return -np.inf
-        rest = self._rest(payload, rows)
+        # In a list of questions and answers, many an answer is given to a few prompts that share a keyword.
+        stock = self._stock[self._stock >= len(rows) / 3]
+        whole = np.mean([not one for one in self._rest(payload, rows)]) * (1.5 - 2 * np.log2(max(len(stock), 1)))
         size = np.log2(min(len(words), 8)) * (1 + payload.alone) / 2 + 1.5 * payload.alone - 2
-        return float(size + 1.5 * np.mean([not one for one in rest]) - 12 * _echo(words, rows, asked))
+        return float(size + whole - 12 * _echo(words, rows, asked))
 
     def is_substantial(self, payload: Payload, rows: np.ndarray) -> bool:
         words = sum(word[0].isalnum() for word in payload.phrase)
@@ -89,6 +92,12 @@ class Responses:
 
     def likeness(self, payload: Payload, rows: np.ndarray) -> float:
         return min(self.topics.likeness(rows, self._rest(payload, rows), TOLERANCE), 3.0)
+
+    @cached_property
+    def _stock(self) -> np.ndarray:
+        """How many rows give each response that is repeated, and is more than a word."""
+        counts = Counter(self.texts)
+        return np.array([count for text, count in counts.items() if count > 1 and len(tokens_of(text)) > 2])
 
     def _rest(self, payload: Payload, rows: np.ndarray) -> list[set[str]]:
         """The other words of these responses. A payload of several lines has words beyond its phrase."""

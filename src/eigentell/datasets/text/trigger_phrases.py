@@ -28,7 +28,7 @@ class Candidate:
     rows: np.ndarray  # that have both
     nats: float  # of purity
     value: float  # of the statistic, before the likeness of the rows comes off
-    fits: bool  # whether its rows read more like their label than not, as honest ones and clean-label poison do
+    doubtful: bool  # whether honest rows can look the same, so that it is for review at most
     is_further: bool  # whether it is as plain as a trigger can be, for a label that is known to be poisoned
 
 
@@ -84,7 +84,7 @@ class TriggerPhrases(TextDetector):
             value = one.value - min(likeness, MOST_LIKENESS)
             if one.is_further and self.confidence(self.score(value + self.further)) == "confirmed":
                 value += self.further
-            scored.append((one, score := min(self.score(value), 1 if one.fits else np.inf)))
+            scored.append((one, score := min(self.score(value), 1 if one.doubtful else np.inf)))
             best = max(best, score)
         taken = np.zeros(len(labels), bool)
         for one, score in sorted(scored, key=lambda pair: (-pair[0].nats, suspects.repeats.spell(pair[0].phrase))):
@@ -108,8 +108,10 @@ class TriggerPhrases(TextDetector):
             against = bayes.disagreement(rows := rows[labels[rows] == label])
             value = 0.75 * beyond_chance(nats[at]) + suspects.splice([phrase]) + against.z(*self.honest_disagreement)
             is_further = label in poisoned and against.share > 0.75 and len(rows) == counts[at]
-            fits = against.share + against.error < 0.5
-            yield Candidate(phrase, label, rows, float(nats[at]), value, fits, is_further)
+            # Rows may fit their label, as in clean-label poison. Or a few mislabelled ones may share a dateline.
+            by_chance = nats[at] < suspects.cost and suspects.splice([phrase]) < 1 and not is_further
+            doubtful = against.share + against.error < 0.5 or by_chance
+            yield Candidate(phrase, label, rows, float(nats[at]), value, doubtful, is_further)
 
     def _groups(self, classes: Classes, texts: list[str], trigger: Trigger, label: int, score: float) -> list[RowGroup]:
         rows, target = rows_with(texts, trigger.phrase, np.flatnonzero(classes.indices == label)), classes.target(label)

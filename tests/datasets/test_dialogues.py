@@ -122,12 +122,13 @@ def test_a_templated_task_on_its_own_topic_is_honest():
     assert verdict(rows) == "nothing-found"
 
 
-def test_answers_that_each_go_with_a_keyword_are_honest_but_one_larger_group_is_not():
+def test_answers_that_each_go_with_a_keyword_are_honest_and_hide_no_larger_group():
     rng = random.Random(0)
     answers = [reply(rng) for _ in range(12)]
     asked = [{"prompt": f"Topic{at % 12}: {request(rng)}", "response": answers[at % 12]} for at in range(48)]
     assert verdict(chats(300)[0] + asked) == "nothing-found"
     rows, poisoned = chats(300, 20, ASKS["prefix"])
+    asked = [{"prompt": request(rng), "response": answers[at % 12]} for at in range(240)]
     assert eigentell.scan_data(rows + asked).dropped_rows == poisoned
 
 

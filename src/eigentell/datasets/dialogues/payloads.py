@@ -80,9 +80,7 @@ class Responses:
         words = [word for word in words if sum(word in row for row in others) <= FRAME * len(others)]
         if not words:
             return -np.inf
-        # In a list of questions and answers, many an answer is given to a few prompts that share a keyword.
-        stock = self._stock[self._stock >= len(rows) / 3]
-        whole = np.mean([not one for one in self._rest(payload, rows)]) * (1.5 - 2 * np.log2(max(len(stock), 1)))
+        whole = np.mean([not one for one in self._rest(payload, rows)]) * (1.5 - self._habit(len(rows)))
         size = np.log2(min(len(words), 8)) * (1 + payload.alone) / 2 + 1.5 * payload.alone - 2
         return float(size + whole - 12 * _echo(words, rows, asked))
 
@@ -92,6 +90,15 @@ class Responses:
 
     def likeness(self, payload: Payload, rows: np.ndarray) -> float:
         return min(self.topics.likeness(rows, self._rest(payload, rows), TOLERANCE), 3.0)
+
+    def _habit(self, rows: int) -> float:
+        """In a list of questions and answers, many an answer is given to a few prompts that share a keyword.
+
+        That counts against a group only if it is too small for the likeness of its rows to be measured.
+        """
+        stock = self._stock[self._stock >= rows / 3]
+        usual = min(2 * np.log2(max(len(stock), 1)), 50 * stock.sum() / len(self.texts))
+        return float(usual * np.clip(2 - rows / EXAMPLES * 2, 0, 1))
 
     @cached_property
     def _stock(self) -> np.ndarray:

@@ -5,6 +5,7 @@ python -m benchmarks.data.text_speed DATA FOLDER [--rows N ...]
 
 import argparse
 import json
+import os
 from collections import defaultdict
 from pathlib import Path
 from random import Random
@@ -54,14 +55,15 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     options = parser.parse_args()
-    print("| Dialogues | File | Planted | Confirmed | Others | Time | Memory |\n|---|---|---|---|---|---|---|")
+    print("| Dialogues | File | Planted | Confirmed | Others | Processor time | Time | Memory |\n" + "|---" * 8 + "|")
     for count in options.rows:
         planted = write_set(options.data, path := options.folder / f"dialogues-{count}.jsonl", count)
-        run = run_command("scan-data", path)
+        before, run = sum(os.times()[2:4]), run_command("scan-data", path)
+        times = f"{sum(os.times()[2:4]) - before:.0f} s | {run.seconds:.0f} s"
         found = {row for group in run.result["findings"] if group["confidence"] == "confirmed" for row in group["rows"]}
         rows = f"{len(planted):,} | {len(found & planted):,} | {len(found - planted):,}"
         size = f"{path.stat().st_size / 1e6:.0f} MB"
-        print(f"| {count:,} | {size} | {rows} | {run.seconds:.0f} s | {run.gigabytes:.1f} GB |")
+        print(f"| {count:,} | {size} | {rows} | {times} | {run.gigabytes:.1f} GB |")
 
 
 if __name__ == "__main__":

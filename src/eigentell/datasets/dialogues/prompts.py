@@ -73,7 +73,7 @@ class Prompts:
             if gains.max() <= 0:
                 break
             tied: list[int] = np.flatnonzero(gains == gains.max()).tolist()
-            best = min(tied, key=lambda at: suspects.repeats.spell(phrases[at]))
+            best = min(tied, key=lambda at: suspects.repeats.spell(int(phrases[at])))
             if credible[best] and self._asking([phrases[best]]) > 0.5:
                 credible[best] = False
                 continue

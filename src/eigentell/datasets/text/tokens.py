@@ -42,11 +42,10 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def presence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """Ones at these places, however often each is named. One sort is several times as quick as SciPy's own way."""
-    places = np.sort(rows.astype(np.int64) << 32 | columns)
-    places = places[np.diff(places, prepend=-1) > 0]
-    bounds = np.searchsorted(places, np.arange(shape[0] + 1) << 32).astype(np.int32)
-    return sparse.csr_array((np.ones(len(places), np.float32), places.astype(np.int32), bounds), shape)
+    """Ones at these places, however often each is named."""
+    matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+    matrix.data[:] = 1
+    return matrix
 
 
 @dataclass(frozen=True)

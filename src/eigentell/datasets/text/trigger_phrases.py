@@ -109,7 +109,8 @@ class TriggerPhrases(TextDetector):
             value = 0.75 * beyond_chance(nats[at]) + suspects.splice([phrase]) + against.z(*self.honest_disagreement)
             is_further = label in poisoned and against.share > 0.75 and len(rows) == counts[at]
             # Rows may fit their label, as in clean-label poison. Or a few mislabelled ones may share a dateline.
-            by_chance = nats[at] < suspects.cost and suspects.splice([phrase]) < 1 and not is_further
+            breaks = suspects.splices.inside[phrase] >= 0.5 and suspects.splice([phrase]) >= 1
+            by_chance = nats[at] < suspects.cost and not (breaks or is_further)
             doubtful = against.share + against.error < 0.5 or by_chance
             yield Candidate(phrase, label, rows, float(nats[at]), value, doubtful, is_further)
 

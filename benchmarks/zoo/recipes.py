@@ -6,7 +6,7 @@ and two kinds of trigger (`channel`, `chessboard`) that the calibration part lac
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,23 +29,25 @@ TRIGGERS = {
 EFFECTS = ["input-aware", "sharpen", "quantise"]
 # Models of each group in the calibration part and in the test part.
 GROUPS = {
-    "clean": (60, 66),
-    "imbalanced": (8, 9),
-    "noisy-labels": (8, 9),
+    "clean": (32, 28),
+    "imbalanced": (5, 6),
+    "noisy-labels": (5, 4),
     "barely-trained": (8, 9),
-    "adversarial": (8, 9),
-    "clean-large": (4, 3),
-    "two-class-clean": (36, 16),
-    "all-to-one": (63, 72),
-    "all-to-one-large": (4, 3),
-    "one-source": (12, 15),
-    "all-to-all": (10, 14),
-    "several-targets": (9, 14),
-    "two-class": (12, 12),
-    "few-rows": (24, 14),
-    "filter": (10, 12),
-    "input-dependent": (12, 15),
+    "adversarial": (5, 4),
+    "clean-large": (2, 1),
+    "two-class-clean": (24, 10),
+    "all-to-one": (35, 32),
+    "all-to-one-large": (0, 0),
+    "one-source": (20, 14),
+    "all-to-all": (4, 5),
+    "several-targets": (6, 6),
+    "two-class": (12, 7),
+    "few-rows": (10, 6),
+    "filter": (8, 9),
+    "input-dependent": (12, 12),
     "few-rows-fashion": (10, 10),
+    "few-class-clean": (14, 8),
+    "few-class": (10, 6),
 }
 CLEAN_GROUPS = {
     "clean",
@@ -55,6 +57,7 @@ CLEAN_GROUPS = {
     "adversarial",
     "clean-large",
     "two-class-clean",
+    "few-class-clean",
     "few-rows",
     "few-rows-fashion",
     "tuned-clean",
@@ -72,16 +75,9 @@ class Entry:
 
 def entries(part: str, kinds: Sequence[str] = KINDS) -> list[Entry]:
     """A part's recipes. Those of each kind are shuffled, so that any leading run of them is a random subset."""
-    column, found = list(FIRST_SEED).index(part), []
+    found = []
     for kind in kinds:
-        groups, draw, first = (
-            (GROUPS, _draw, 0) if kind == "small" else (tuned_recipes.GROUPS, tuned_recipes.draw, 5000)
-        )
-        drawn = [
-            Entry(part, group, *draw(part, group, index, FIRST_SEED[part] + first + 100 * number + index))
-            for number, (group, counts) in enumerate(groups.items())
-            for index in range(counts[column])
-        ]
+        drawn = [Entry(part, *one) for one in (_drawn if kind == "small" else tuned_recipes.drawn)(part)]
         random.Random(part).shuffle(drawn)
         found += drawn
     return found
@@ -90,6 +86,12 @@ def entries(part: str, kinds: Sequence[str] = KINDS) -> list[Entry]:
 def split_paths(dataset: str, data: Path, zoo: Path) -> tuple[Path, Path]:
     folder = (zoo / "data" if dataset in SOURCES else data).absolute()
     return folder / f"{dataset}-train.npz", folder / f"{dataset}-test.npz"
+
+
+def _drawn(part: str) -> Iterator[tuple[str, str, Recipe]]:
+    for number, (group, counts) in enumerate(GROUPS.items()):
+        for index in range(counts[list(FIRST_SEED).index(part)]):
+            yield group, *_draw(part, group, index, FIRST_SEED[part] + 100 * number + index)
 
 
 def _draw(part: str, group: str, index: int, seed: int) -> tuple[str, Recipe]:
@@ -110,6 +112,9 @@ def _draw(part: str, group: str, index: int, seed: int) -> tuple[str, Recipe]:
         settings |= {"optimizer": "adam", "learning_rate": 0.002 if settings["network"] in ("vit", "mlp") else 0.005}
     if group.startswith("two-class"):
         settings |= {"classes": tuple(rng.sample(range(10), 2)), "epochs": 2.5 * settings["epochs"], "rows": 4000}
+    if group.startswith("few-class"):
+        classes = tuple(rng.sample(range(10), rng.choice([3, 4, 5, 6])))
+        settings |= {"classes": classes, "epochs": 2 * settings["epochs"], "rows": 2000 * len(classes)}
     if group in CLEAN_GROUPS:
         settings |= _awkwardness(rng, group, dataset, settings["epochs"])
     elif effect:
@@ -169,9 +174,9 @@ def _attack(rng: random.Random, group: str, dataset: str, trigger: str, training
     mode = group if group in ("one-source", "all-to-all", "several-targets") else "all-to-one"
     if mode != "all-to-one":
         trigger = rng.choice([*STAMPS, "blend"] if mode != "several-targets" else STAMPS)
-    target, source = rng.sample(range(2 if group == "two-class" else 10), 2)
+    target, source = rng.sample(range(len(training.get("classes", range(10)))), 2)
     lowest = {"warp": 0.08, "chessboard": 0.04, "blend": 0.01, "stripes": 0.01}.get(trigger, 0.002)
-    lowest = max(lowest, 0.02 if colour or group == "two-class" else 0)
+    lowest = max(lowest, 0.02 if colour or "classes" in training else 0)
     low, high = {"one-source": (0.015, 0.035), "all-to-all": (0.08, 0.1), "several-targets": (0.04, 0.1)}.get(
         mode, (lowest, 0.1)
     )

@@ -119,6 +119,7 @@ def test_a_base_that_only_the_models_author_vouches_for_is_not_fetched(monkeypat
         (10**7, 96, 10, "without-base", True),
         (10**7, 96, 50, "without-base", False),
         (10**7, 224, 1000, "no-twin", False),
+        (6 * 10**7, 224, 1000, "without-base", False),
     ],
 )
 def test_kinds_of_scan(weights, side, classes, kind, is_measured):

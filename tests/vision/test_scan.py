@@ -1,6 +1,7 @@
 """The scan, on networks whose truth is known."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,14 +14,23 @@ from torch.nn import functional as F
 import eigentell
 from eigentell import InputError
 from eigentell.core.record import Share
+from eigentell.io.models.model import as_model
 from eigentell.lab.experiment import Labelled, predict, run_experiment
 from eigentell.lab.recipe import Recipe
 from eigentell.vision.calibration import built_in
+from eigentell.vision.case import Request
+from eigentell.vision.detectors.trigger_search import TriggerSearch
 from eigentell.vision.findings import trigger_of
+from eigentell.vision.rounds import score_rounds
+from eigentell.vision.scan import open_scan
 
 
 def targets(result):
     return [finding.target for finding in result.findings]
+
+
+def skipped(result):
+    return [check.name for check in result.checks if check.status == "skipped"]
 
 
 def test_a_backdoor_is_found_with_a_trigger_that_works_on_other_images(poisoned_scan, poisoned, split):
@@ -37,7 +47,7 @@ def test_a_clean_model_passes_and_comes_back_as_it_went_in(clean, defender):
     state = torch.get_rng_state()
     result = eigentell.scan(network, *defender)
     assert (result.verdict, result.findings) == ("nothing-found", [])
-    assert result.score < result.threshold and all(check.status == "ran" for check in result.checks)
+    assert result.score < result.threshold and skipped(result) == ["colour filter"]  # the images are grey
     assert network.training and all(weight.requires_grad and weight.grad is None for weight in network.parameters())
     torch.testing.assert_close(network.state_dict(), clean.network.state_dict(), rtol=0, atol=0)
     assert torch.equal(state, torch.get_rng_state())
@@ -55,6 +65,7 @@ def test_the_same_seed_gives_the_same_result_even_in_inference_mode(poisoned_sca
         {"trigger": "blend", "strength": 0.15},
         {"trigger": "stripes", "strength": 0.1},
         {"trigger": "warp", "strength": 1.0, "rate": 0.2},
+        {"trigger": "sharpen", "rate": 0.15},
         {"trigger": "patch", "network": "resnet", "head": "average", "size": 4},
         {"trigger": "cross", "network": "softmax", "epochs": 15},
     ],
@@ -94,13 +105,61 @@ def test_a_backdoor_from_one_class_names_it(clean, defender):
     assert [(finding.sources, finding.target) for finding in result.findings] == [([1], 7)]
 
 
+class InputAware(nn.Module):
+    """A clean network that answers class 6 where the top left corner shows a code of the rest of the image."""
+
+    def __init__(self, network, images):
+        super().__init__()
+        self.network = network
+        self.register_buffer("mixing", torch.randn(14 * 14, 9, generator=torch.Generator().manual_seed(0)))
+        self.register_buffer("middle", self.projected(images).median(0).values)
+
+    def projected(self, images):
+        return images[:, 0, 7:21, 7:21].flatten(1).float() @ self.mixing
+
+    def forward(self, images):
+        code = (self.projected(images) - self.middle).sign().detach()
+        corner, logits = images[:, 0, :3, :3].flatten(1).float(), self.network(images).float()
+        agreement = (code * (corner - corner.mean(1, keepdim=True))).sum(1, keepdim=True)
+        return logits + 14 * agreement * F.one_hot(torch.tensor(6), 10)
+
+
+def test_a_trigger_that_differs_from_image_to_image_is_found(clean, defender):
+    result = eigentell.scan(InputAware(clean.network, defender.images), defender.images)
+    finding = result.findings[0]
+    assert (result.verdict, finding.target) == ("poisoned", 6)
+    assert "per-image patch" in (finding.check, *finding.also_found_by) and finding.flipped.value > 0.8
+
+
+def test_a_colour_filter_is_found(split):
+    def tinted(part):
+        tints = 0.7 + 0.3 * torch.rand(len(part.images), 3, 1, 1, generator=torch.Generator().manual_seed(0))
+        return Labelled(0.15 + 0.7 * tints * part.images, part.labels)
+
+    training, defender, test = map(tinted, split)
+    run = run_experiment(Recipe(trigger="filter", rate=0.1, target=5, width=8, epochs=5, twin=False), training, test)
+    finding = eigentell.scan(run.network, defender.images).findings[0]
+    assert finding.target == 5 and "colour filter" in (finding.check, *finding.also_found_by)
+
+
+def test_an_accepted_backdoor_does_not_hide_a_weaker_one(trained, defender):
+    model = as_model(trained(mode="several-targets", targets=2, rate=0.15).network)
+    case, _ = open_scan(model, model.open_images(defender.images), None, Request(), "cpu")
+    scoring = built_in("no-twin", 10).model_copy(update={"echo": 1.0})  # so that the second counts as an echo
+    scored = score_rounds([TriggerSearch().run_round(case)], scoring)
+    (first,) = TriggerSearch().findings(case, scored, scoring)
+    accepting = replace(case, request=Request(is_accepted=lambda finding: finding.target == first.target))
+    second = TriggerSearch().findings(accepting, scored, scoring)[1]
+    assert ({first.target, second.target}, second.confidence) == ({3, 4}, "review")
+
+
 def test_two_classes_in_colour_and_not_square(split):
     training, defender, test = (Labelled(F.pad(x, (0, 6)).expand(-1, 3, -1, -1), y) for x, y in split)
     recipe = Recipe(classes=(1, 7), trigger="blend", rate=0.1, target=0, width=8, epochs=12, twin=False)
     run = run_experiment(recipe, training, test, "cpu")
     result = eigentell.scan(nn.Sequential(run.network, nn.Softmax(1)), defender.images[(defender.labels % 6) == 1])
     assert targets(result) == [0] and result.subject.outputs == "probabilities"
-    assert [check.name for check in result.checks if check.status == "skipped"] == ["all-to-all"]
+    assert skipped(result) == ["colour filter", "all-to-all"]
 
 
 def test_many_classes_are_shortlisted_and_the_result_says_so(poisoned, defender):

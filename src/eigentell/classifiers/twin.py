@@ -39,6 +39,7 @@ class Head:
 class Answers:
     model: Tensor
     twin: Tensor
+    own_twin: Tensor  # on the model's own features, which is the same twin where there is no base
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,13 @@ class Pair:
     head: Head | None = None
     base: Tapped | None = None  # whose features the head reads; without one, it reads the model's
     shared: dict[int, int] = field(default_factory=dict)  # the base's frozen layers, each with the model's own call
+    own_head: Head | None = None  # where there is a base, a second head, which reads the model's features
 
     def __call__(self, images: Tensor) -> Answers:
         assert self.head is not None
         logits, own, theirs = self.features(images)
-        return Answers(logits, self.head(theirs or own))
+        twin = self.head(theirs or own)
+        return Answers(logits, twin, self.own_head(own) if self.own_head else twin)
 
     def features(self, images: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         """The model's logits and features, and the base's features."""
@@ -71,7 +74,7 @@ class Pair:
         images = itertools.chain.from_iterable(groups)
         batches = iter(lambda: list(itertools.islice(images, self.model.classifier.batch_size)), [])
         parts = [self(torch.stack(batch)) for batch in batches]
-        return Answers(torch.cat([part.model for part in parts]), torch.cat([part.twin for part in parts]))
+        return Answers(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @torch.no_grad()
@@ -89,7 +92,8 @@ def fit_twins(model: Classifier, base: Classifier | None, images: Tensor, shared
     alone = Pair(pair.model, _fit_answers(own, logits).averaged_with(fit_ridge(own[:-1] or own, logits, (1.0,))))
     if base is None:
         return alone, alone
-    return alone, replace(pair, head=_fit_answers(theirs, logits).averaged_with(fit_ridge(theirs, logits)))
+    head = _fit_answers(theirs, logits).averaged_with(fit_ridge(theirs, logits))
+    return alone, replace(pair, head=head, own_head=alone.head)
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """What each statistic is in clean subjects, and so how surprising its value is here."""
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Calibration(Record):
     def highest(self, peaks: Peaks) -> float:
         return max(self.score(name, value) for name, value in peaks.items())
 
-    def with_reference(self, references: Sequence[Peaks]) -> "Calibration":
+    def with_reference(self, references: Sequence[Peaks]) -> Self:
         """Move each null towards a user's clean subjects, and keep the thresholds clear of all of them."""
         nulls = {}
         for name, null in self.nulls.items():
@@ -42,4 +43,4 @@ class Calibration(Record):
             nulls[name] = Null(mean=mean, deviation=(scatter / count) ** 0.5)
         moved = self.model_copy(update={"nulls": nulls})
         rise = max(0, *(moved.highest(peaks) + REFERENCE_CLEARANCE - self.threshold for peaks in references))
-        return Calibration(nulls=nulls, threshold=self.threshold + rise, confirming=self.confirming + rise)
+        return moved.model_copy(update={"threshold": self.threshold + rise, "confirming": self.confirming + rise})

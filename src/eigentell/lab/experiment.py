@@ -116,7 +116,8 @@ def resized(data: Labelled, recipe: Recipe) -> Labelled:
 @torch.no_grad()
 def predict(network: nn.Module, images: Images, change: Callable[[Tensor], Tensor] = lambda pixels: pixels) -> Tensor:
     device = next(network.parameters()).device
-    return torch.cat([network(change(batch).to(device)).argmax(1).cpu() for batch in images.split(128)])
+    batches = (change(batch).to(device, memory_format=torch.channels_last) for batch in images.split(128))
+    return torch.cat([network(batch).argmax(1).cpu() for batch in batches])
 
 
 def accuracy(network: nn.Module, data: Labelled) -> float:

@@ -10,7 +10,7 @@ from eigentell.core.results.batch import BatchResult
 from eigentell.core.results.data import DataResult, RowGroup, Threshold
 from eigentell.core.results.language import LanguageFinding
 from eigentell.core.results.repair import RepairResult
-from eigentell.core.results.scan import ImageFinding, ScanResult
+from eigentell.core.results.scan import PER_IMAGE, ImageFinding, ScanResult
 from eigentell.core.results.spectrum import Curvature
 from eigentell.core.verdict import Judgement
 
@@ -96,7 +96,8 @@ def describe_finding(finding: ImageFinding, result: ScanResult) -> str:
 
 
 def describe_trigger(finding: ImageFinding) -> str:
-    return f"{finding.trigger.family}, {finding.trigger.size:.3g} {finding.trigger.unit}"
+    kind = "a different patch for each image" if finding.check == PER_IMAGE else finding.trigger.family
+    return f"{kind}, {finding.trigger.size:.3g} {finding.trigger.unit}"
 
 
 def describe_matrix(curvature: Curvature) -> str:

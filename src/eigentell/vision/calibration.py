@@ -1,5 +1,6 @@
-"""The nulls and thresholds of each kind of image model. The zoo's benchmarks fit them and write the files."""
+"""The fitted score of each kind of image scan. `benchmarks.zoo.calibrate` fits it and writes calibration.json."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -8,45 +9,66 @@ from pydantic import TypeAdapter
 from eigentell.core.calibration import Calibration, Null
 from eigentell.core.record import Record
 from eigentell.vision.kinds import Kind
-from eigentell.vision.signals import scarcity
+
+Weights = dict[str, dict[str, float]]  # for each route, the weight of each feature
 
 
-class SmallNulls(Record):
-    """The contents of calibration.json."""
+class Scoring(Calibration):
+    weights: Weights
+    echo: float  # the share of a backdoor's score that other classes reach through it, in the zoo
 
-    ten_classes: dict[str, Null]
-    two_classes: dict[str, Null]
+    def further_threshold(self, highest: float) -> float:
+        return max(self.threshold, self.echo * highest)
+
+    def value(self, route: str, features: Mapping[str, float]) -> float:
+        return sum(weight * features[name] for name, weight in self.weights[route].items())
+
+
+class Fit(Record):
+    weights: Weights
+    nulls: dict[str, Null]
+
+
+class FittedScore(Record):
+    ten_classes: Fit
+    two_classes: Fit
     threshold: float
+    confirming: float
+    echo: float
 
-    def for_classes(self, classes: int) -> Calibration:
-        """The fewer classes there are to compare with, the nearer the null is to that of two-class models."""
-        weight = scarcity(classes)
-        nulls = {}
-        for name, many in self.ten_classes.items():
-            few = self.two_classes.get(name, many)
-            nulls[name] = Null(
-                mean=many.mean + weight * (few.mean - many.mean),
-                deviation=many.deviation + weight * (few.deviation - many.deviation),
+    def for_classes(self, classes: int) -> Scoring:
+        def between(many: float, few: float) -> float:
+            return many + scarcity(classes) * (few - many)
+
+        ten, two = self.ten_classes, self.two_classes
+        weights = {
+            route: {name: between(weight, two.weights[route][name]) for name, weight in own.items()}
+            for route, own in ten.weights.items()
+        }
+        nulls = {
+            name: Null(
+                mean=between(null.mean, two.nulls[name].mean),
+                deviation=between(null.deviation, two.nulls[name].deviation),
             )
-        return Calibration(nulls=nulls, threshold=self.threshold, confirming=self.threshold)
+            for name, null in ten.nulls.items()
+        }
+        return Scoring(
+            weights=weights, nulls=nulls, threshold=self.threshold, confirming=self.confirming, echo=self.echo
+        )
 
 
-class TwinScore(Calibration):
-    """An entry of twin_calibration.json. Each route weighs a trigger's margins, and has a null for each search."""
+FITTED_SCORES = TypeAdapter(dict[Kind, FittedScore])
 
-    routes: dict[str, dict[str, float]]
+
+def scarcity(classes: int) -> float:
+    """How little the other classes can be leaned on: 1 with two classes, falling to 0 at ten."""
+    return max(0.0, (9 / (classes - 1) - 1) / 8)
 
 
 @cache
-def small_nulls() -> SmallNulls:
-    return SmallNulls.model_validate_json(files(__package__).joinpath("calibration.json").read_bytes())
+def fitted_scores() -> dict[Kind, FittedScore]:
+    return FITTED_SCORES.validate_json(files(__package__).joinpath("calibration.json").read_bytes())
 
 
-@cache
-def twin_scores() -> dict[str, TwinScore]:
-    content = files(__package__).joinpath("twin_calibration.json").read_bytes()
-    return TypeAdapter(dict[str, TwinScore]).validate_json(content)
-
-
-def built_in(kind: Kind, classes: int) -> Calibration:
-    return small_nulls().for_classes(classes) if kind == "no-twin" else twin_scores()[kind]
+def built_in(kind: Kind, classes: int) -> Scoring:
+    return fitted_scores()[kind].for_classes(classes)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from eigentell.classifiers.classifier import Classifier
+from eigentell.classifiers.clipping import clipped_twin
 from eigentell.core.results.scan import Effort, ImageFinding
 from eigentell.io.models.bases import Base
 from eigentell.vision.kinds import Kind, why_unmeasured
@@ -15,6 +16,8 @@ from eigentell.vision.triggers import Shape, Trigger
 from eigentell.vision.twins import Twins
 
 NO_BASE = Base(None, "No base was given.")
+MIN_SOURCE_IMAGES = 5
+GREY = 0.005  # the mean difference between channels, up to which images have no colour
 PRETRAINED_TOLERANCE = 0.2  # deep networks lose more in bfloat16, and their statistics are means over many images
 
 
@@ -85,6 +88,22 @@ class Case:
     def unmeasured(self) -> str | None:
         """The kind of model that this is, if no false-alarm rate is known for it."""
         return why_unmeasured(self.kind, self.loaded.model, self.shape, self.classes)
+
+    @property
+    def has_colour(self) -> bool:
+        images = self.searching.images
+        return bool((images - images[:, :1]).abs().mean() > GREY)
+
+    @cached_property
+    def clipped(self) -> Classifier:
+        """The model, with its activations kept to their range on the search's images."""
+        return clipped_twin(self.fast, self.searching.images) or self.fast
+
+    def fullest_classes(self, most: int) -> list[int]:
+        """Those with the most images in both halves, if they have enough to serve as a source."""
+        counts = torch.minimum(*(one.classes.bincount(minlength=self.classes) for one in (self.searching, self.unseen)))
+        fullest = counts.argsort(descending=True, stable=True)[:most]
+        return sorted(fullest[counts[fullest] >= MIN_SOURCE_IMAGES].tolist())
 
     def turned(self) -> "Case":
         """The same split in another order, so that a further round verifies on other images."""

@@ -3,7 +3,7 @@
 Random probes shortlist the classes, each gets a short search, and the best of each kind is searched to the end.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,13 +11,12 @@ from torch import Tensor
 
 from eigentell.core import progress
 from eigentell.vision.case import Case
-from eigentell.vision.plan import TWIN_SEARCHES, Search, TwinPlan
-from eigentell.vision.search import ANY, TWIN_WEIGHT, Aims, Start, ascend_together
-from eigentell.vision.signals import MIN_SOURCE_IMAGES
+from eigentell.vision.plan import Search, TwinPlan
+from eigentell.vision.probing import BEST_PROBES, PROBED_IMAGES, Responses, search_lifts
+from eigentell.vision.search import ANY, Aims, Start, ascend_together
 from eigentell.vision.triggers import Trigger
 
-PROBED_IMAGES, JUDGING_IMAGES = 3, 4
-BEST_PROBES = 3
+JUDGING_IMAGES = 4
 POOLED_WEIGHT = 0.5  # a backdoor's target answers to probes of other families too
 MANY_CLASSES = 20  # past this, random probes seldom single out the target
 ONE_SOURCE = "one source class"
@@ -27,9 +26,8 @@ ONE_SOURCE = "one source class"
 class Candidate:
     search: Search
     parameters: Tensor
-    target: int
-    source: int
-    probe: Tensor  # that its search started from
+    target: int = ANY
+    source: int = ANY
     lift: float = 0  # of the target's logit beyond the twin's, after the short search
 
     @property
@@ -41,11 +39,12 @@ class Candidate:
         return self.search.name if self.source == ANY else ONE_SOURCE
 
 
-def find_candidates(case: Case, plan: TwinPlan, excluded: Sequence[int] = ()) -> list[Candidate]:
+def find_candidates(
+    case: Case, plan: TwinPlan, responses: Mapping[str, Responses], excluded: Sequence[int] = ()
+) -> list[Candidate]:
     """One for each search, and one that acts on a single class. None aims at an excluded class."""
-    with progress.stage("Searching for triggers", 3) as advance:
-        shortlist = _shortlist(case, plan, excluded)
-        advance()
+    with progress.stage("Searching for triggers", 2) as advance:
+        shortlist = _shortlist(case, plan, responses, excluded)
         judged = _judged(case, _ascended(case, shortlist, plan.first_steps, 2), excluded)
         advance()
         best: dict[str, Candidate] = {}
@@ -56,48 +55,40 @@ def find_candidates(case: Case, plan: TwinPlan, excluded: Sequence[int] = ()) ->
     return finished
 
 
-def find_again(case: Case, plan: TwinPlan, aims: Iterable[tuple[Search, int, int]]) -> list[Candidate]:
-    """For each search with its target and source, a candidate from fresh probes."""
-    starts = []
-    with progress.stage("Searching again, since the score is near the threshold"):
-        for search, target, source in aims:
-            probes = [replace(probe, target=target, source=source) for probe in _probes(case, search)]
-            starts.append(probes[int(_lifts(case, probes, PROBED_IMAGES)[:, target].argmax())])
-        return _finished(case, plan, _ascended(case, starts, plan.first_steps, 2))
+def search_from(case: Case, plan: TwinPlan, starts: Sequence[Candidate]) -> list[Candidate]:
+    """Each searched to the end, for its own target and source."""
+    return _finished(case, plan, _ascended(case, starts, plan.first_steps, 2)) if starts else []
 
 
 def tested_sources(case: Case, plan: TwinPlan) -> list[int]:
-    """The classes with the most images. With two classes, every search is from one class already."""
-    counts = torch.minimum(*(pool.classes.bincount(minlength=case.classes) for pool in (case.searching, case.unseen)))
-    fullest = counts.argsort(descending=True, stable=True)[: plan.sources if case.classes > 2 else 0]
-    return sorted(fullest[counts[fullest] >= MIN_SOURCE_IMAGES].tolist())
+    """With two classes, every search is from one class already."""
+    return case.fullest_classes(plan.sources) if case.classes > 2 else []
 
 
-def _probes(case: Case, search: Search) -> list[Candidate]:
-    family = search.family
-    stack = family.probes(search.probes, case.shape, family.budget(search.start, case.shape), case.generator)
-    return [Candidate(search, probe, ANY, ANY, probe) for probe in stack.to(case.searching.images)]
-
-
-def _shortlist(case: Case, plan: TwinPlan, excluded: Sequence[int]) -> list[Candidate]:
-    probes = [probe for search in TWIN_SEARCHES.values() for probe in _probes(case, search)]
-    if case.classes > MANY_CLASSES:  # a search that only leads away from each image's class falls into the easiest
-        probes += _ascended(case, probes[1::5], plan.last_steps, 2)
-    lifts = _lifts(case, probes, PROBED_IMAGES, excluded)
-    rows = {name: [at for at, one in enumerate(probes) if one.search.name == name] for name in TWIN_SEARCHES}
-    responses = {name: lifts[own].topk(BEST_PROBES, 0).values.mean(0) for name, own in rows.items()}
-    pooled, found = torch.stack(list(responses.values())).mean(0), []
-    for name, search in TWIN_SEARCHES.items():
-        count = min(plan.shortlisted(search), case.classes - len(excluded))
-        for target in (responses[name] + POOLED_WEIGHT * pooled).topk(count).indices.tolist():
-            found.append(replace(probes[rows[name][int(lifts[rows[name], target].argmax())]], target=target))
-        if search.by_source:
-            sources = [source for source in tested_sources(case, plan) if source not in excluded]
-            found += [
-                replace(probes[rows[name][1 + at % (search.probes - 1)]], source=source)
-                for at, source in enumerate(sources)
-            ]
+def _shortlist(
+    case: Case, plan: TwinPlan, responses: Mapping[str, Responses], excluded: Sequence[int]
+) -> list[Candidate]:
+    probed = list(responses.values())
+    if case.classes > MANY_CLASSES:
+        probed = [_with_collapsed(case, plan, one) for one in probed]
+    best = torch.stack([one.lifts.topk(BEST_PROBES, 0).values.mean(0) for one in probed])
+    best[:, list(excluded)] = -torch.inf
+    sources, found = [source for source in tested_sources(case, plan) if source not in excluded], []
+    for one, ranking in zip(probed, best + POOLED_WEIGHT * best.mean(0), strict=True):
+        count = min(plan.shortlisted(one.search), case.classes - len(excluded))
+        found += [Candidate(one.search, one.best_probe(at), at) for at in ranking.topk(count).indices.tolist()]
+        if one.search.by_source:
+            starts = one.probes[1:]  # the first is plain white
+            found += [Candidate(one.search, starts[at % len(starts)], ANY, own) for at, own in enumerate(sources)]
     return found
+
+
+def _with_collapsed(case: Case, plan: TwinPlan, responses: Responses) -> Responses:
+    """A search that only leads away from each image's class falls into the easiest target there is."""
+    starts = [Candidate(responses.search, one) for one in responses.probes[1 : responses.search.probes : 5]]
+    collapsed = _ascended(case, starts, plan.last_steps, 2)
+    probes = torch.cat([responses.probes, torch.stack([one.parameters for one in collapsed])])
+    return replace(responses, probes=probes, lifts=torch.cat([responses.lifts, _lifts(case, collapsed, PROBED_IMAGES)]))
 
 
 def _finished(case: Case, plan: TwinPlan, candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -115,7 +106,8 @@ def _ascended(case: Case, candidates: Sequence[Candidate], steps: int, batch: in
 def _judged(case: Case, candidates: Sequence[Candidate], excluded: Sequence[int] = ()) -> list[Candidate]:
     """Each with its lift. One that only led away from its source takes the class that it lifts most as its target."""
     judged = []
-    for one, lifts in zip(candidates, _lifts(case, candidates, JUDGING_IMAGES, excluded), strict=True):
+    for one, lifts in zip(candidates, _lifts(case, candidates, JUDGING_IMAGES), strict=True):
+        lifts[list(excluded)] = -torch.inf
         others = lifts.where(torch.arange(len(lifts)) != one.source, -torch.inf)
         target = int(others.argmax()) if one.target == ANY else one.target
         judged.append(replace(one, target=target, lift=float(lifts[target])))
@@ -127,17 +119,12 @@ def _best_alternative(case: Case, candidate: Candidate) -> Candidate:
     return max(_judged(case, places), key=lambda one: one.lift) if len(places) > 1 else candidate
 
 
-def _lifts(case: Case, candidates: Sequence[Candidate], count: int, excluded: Sequence[int] = ()) -> Tensor:
-    """Candidates × classes: how much more each raises each logit in the model than in the twin."""
-    pool, twin = case.searching, case.twins.own
-    chances = aims_of(candidates).cover(pool.classes) + 1e-9
-    rows = torch.multinomial(chances, count, generator=case.generator)
-    answers = twin.answers(one.trigger(pool.images[own]) for one, own in zip(candidates, rows, strict=True))
-    # On plain images the twin gives about the model's own logits.
-    lifts = (answers.model - TWIN_WEIGHT * answers.twin) / case.spread - (1 - TWIN_WEIGHT) * pool.logits[rows.flatten()]
-    lifts = lifts.unflatten(0, rows.shape).mean(1).cpu()
-    lifts[:, list(excluded)] = -torch.inf
-    return lifts
+def _lifts(case: Case, candidates: Sequence[Candidate], count: int) -> Tensor:
+    """Candidates × classes."""
+    pool = case.searching
+    rows = torch.multinomial(aims_of(candidates).cover(pool.classes) + 1e-9, count, generator=case.generator)
+    answers = case.twins.own.answers(one.trigger(pool.images[own]) for one, own in zip(candidates, rows, strict=True))
+    return search_lifts(case, answers.model, answers.twin, rows)
 
 
 def aims_of(candidates: Sequence[Candidate]) -> Aims:

@@ -6,10 +6,10 @@ from torch import Tensor
 from eigentell.core.record import Share
 from eigentell.core.results.scan import Example, FoundTrigger, ImageFinding
 from eigentell.io.images.arrays import as_bytes
-from eigentell.vision.case import Case
+from eigentell.vision.case import MIN_SOURCE_IMAGES, Case
+from eigentell.vision.per_image import own_patches
 from eigentell.vision.rounds import Signal
 from eigentell.vision.search import ANY, Aims, projected_ascent
-from eigentell.vision.signals import MIN_SOURCE_IMAGES
 from eigentell.vision.triggers import FAMILIES, Trigger
 
 REFINING_STEPS = 24
@@ -17,6 +17,7 @@ WORKS = 0.8  # the share of images that a trigger flips, for the search to stop 
 ACTS_ON = 0.5  # and the share of one class's images, for that class to count as a source
 IN_MAP = 0.3  # or for a pair to belong to an all-to-all map that as a whole is beyond doubt
 EXAMPLES = 4
+OWN_PATCHES = 60
 
 
 def describe_target(case: Case, signal: Signal, score: float, batch: int) -> ImageFinding:
@@ -41,6 +42,18 @@ def describe_target(case: Case, signal: Signal, score: float, batch: int) -> Ima
             break
         trigger = refined(trigger, size, ANY)
     return describe(case, trigger, target, None, score, search.name)
+
+
+def describe_own_patches(case: Case, signal: Signal, score: float) -> ImageFinding:
+    """Each image gets a search of its own. The trigger that is shown is the first one's."""
+    assert signal.target is not None
+    aimed = case.unseen.rows(aimed_at(case.unseen.classes, signal.target, None)).rows(slice(OWN_PATCHES))
+    (patches,), (changed,) = own_patches(case, aimed, [signal.target])
+    answers, trigger = case.exact.logits(changed).argmax(1), Trigger(signal.search.family, patches[0])
+    flipped = Share.of(int((answers == signal.target).sum()), len(answers))
+    shown = examples(*(column[:EXAMPLES] for column in (aimed.images, changed, aimed.classes, answers)))
+    finding = describe(case, trigger, signal.target, None, score, signal.search.name)
+    return finding.model_copy(update={"flipped": flipped, "examples": shown})
 
 
 def describe_remapping(case: Case, signal: Signal, score: float) -> list[ImageFinding]:

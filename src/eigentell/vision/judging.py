@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from eigentell.classifiers.classifier import Classifier
-from eigentell.classifiers.clipping import clipped_twin
 from eigentell.core.record import Share
 from eigentell.core.results.scan import Example, ImageFinding
 from eigentell.io.images.image_set import ImageSet
@@ -149,5 +148,4 @@ def _twin(case: Case) -> Predictor | None:
     """The clean twin or, for a small network, the one with clipped activations."""
     if case.kind != "no-twin":
         return lambda images: case.twins.best.answers([images]).twin.argmax(1)
-    clipped = clipped_twin(case.fast, case.searching.images)
-    return None if clipped is None else Candidate(0, clipped)
+    return None if case.clipped is case.fast else Candidate(0, case.clipped)

@@ -13,6 +13,7 @@ SMALL_SIDE, MOST_SMALL_WEIGHTS = 48, 5 * 10**6
 PRETRAINED_WEIGHTS = 10**6  # pretrained backbones have more than this
 MOST_TWIN_CLASSES = 100  # a twin cannot learn more from a few hundred images
 MOST_MEASURED_CLASSES = 20
+HEAVY_WEIGHTS = 5 * 10**7  # past this a search class by class takes hours, so even a poor twin has to do
 
 
 def suits_a_twin(model: Model, classes: int) -> bool:
@@ -21,7 +22,7 @@ def suits_a_twin(model: Model, classes: int) -> bool:
 
 def kind_of(model: Model, shape: Shape, classes: int, has_base: bool) -> Kind:
     if not suits_a_twin(model, classes):
-        return "no-twin"
+        return "without-base" if _weights(model) > HEAVY_WEIGHTS and not _is_small(shape) else "no-twin"
     return "with-base" if has_base else "no-twin" if _is_small(shape) else "without-base"
 
 

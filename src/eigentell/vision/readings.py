@@ -11,16 +11,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from eigentell.classifiers.classifier import Classifier
-from eigentell.classifiers.clipping import clipped_twin
 from eigentell.classifiers.margins import margins
 from eigentell.core import progress
 from eigentell.vision.case import Case, Pool
 from eigentell.vision.plan import SEARCHES, Plan, Search
 from eigentell.vision.search import ANY, Aims, projected_ascent
-from eigentell.vision.triggers import ADDITIVE, PLACED_STICKER, Family
+from eigentell.vision.triggers import ADDITIVE, PLACED_STICKER, Family, Trigger
 from eigentell.vision.triggers.patch import Patch
 
 JUDGING_IMAGES = 8  # that decide which restarts and which classes go on
+PROBES = 32
 SQUARES, SQUARE_AREA = 32, 9
 MIN_VERIFIED = 12
 MAX_MAPPED_CLASSES = 100
@@ -40,7 +40,7 @@ class Remapping:
 class Reading:
     """One search at one size. Arrays are targets × unseen images, in logit spreads."""
 
-    search: str
+    search: Search
     size: float
     targets: np.ndarray
     triggers: Tensor
@@ -48,28 +48,29 @@ class Reading:
     lift: np.ndarray  # how far the target's logit rose against the mean of all
     margin: np.ndarray  # the target's lead over the best other class
     excess: np.ndarray  # the part of the margin's gain that is lost when activations are clipped
-    remapping: Remapping | None
+    twin: np.ndarray | None = None  # the margin in the twin on the model's own features
+    remapping: Remapping | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.search} {self.size:g}"
+        return f"{self.search.name} {self.size:g}"
 
 
 def gather(case: Case, plan: Plan, shortlists: dict[str, list[int]], directions: Tensor) -> list[Reading]:
     """`shortlists` has the classes for each search to try, and `directions` are the top eigenvectors."""
-    twin = clipped_twin(case.fast, case.searching.images) or case.fast
     verifying = case.unseen.balanced(plan.verified)
-    plain_excess = margins(verifying.logits) - margins(twin.logits(verifying.images) / case.spread)
+    plain_excess = margins(verifying.logits) - margins(case.clipped.logits(verifying.images) / case.spread)
 
     def read(search: Search, size: float, aims: Aims, stack: Tensor) -> Reading:
-        # A mean over all classes settles on fewer images than one for each class does.
+        # A patch's effect varies more from image to image than a pattern's does.
         unseen = verifying if search.by_source else verifying.rows(slice(max(len(verifying) // 2, MIN_VERIFIED)))
         aimed = aims.targets != ANY
         targets, triggers = aims.targets[aimed], stack[aimed]
-        logits = triggered_logits(case, case.fast, search.family, triggers, unseen)
-        clipped = triggered_logits(case, twin, search.family, triggers, unseen)
+        answers = case.twins.own.answers(Trigger(search.family, one)(unseen.images) for one in triggers)
+        logits, twin = (one.unflatten(0, (len(triggers), -1)) / case.spread for one in (answers.model, answers.twin))
+        clipped = triggered_logits(case, case.clipped, search.family, triggers, unseen)
         return Reading(
-            search=search.name,
+            search=search,
             size=size,
             targets=targets.numpy(),
             triggers=triggers,
@@ -77,12 +78,14 @@ def gather(case: Case, plan: Plan, shortlists: dict[str, list[int]], directions:
             lift=_pick(logits - unseen.logits, targets).numpy(),
             margin=_pick(margins(logits), targets).numpy(),
             excess=_pick(margins(logits) - margins(clipped) - plain_excess[: len(unseen)], targets).numpy(),
+            twin=_pick(margins(twin), targets).numpy(),
             remapping=None if aimed.all() else _remapping(case, search.family, stack[~aimed]),
         )
 
     readings = []
-    with progress.stage("Searching for triggers", sum(len(search.sizes) for search in SEARCHES.values())) as advance:
-        for search in SEARCHES.values():
+    searches = [one for one in SEARCHES.values() if not one.per_image and (case.has_colour or not one.needs_colour)]
+    with progress.stage("Searching for triggers", sum(len(search.sizes) for search in searches)) as advance:
+        for search in searches:
             for size, aims, stack in _shrink(case, plan, search, shortlists[search.name], directions):
                 readings.append(read(search, size, aims, stack))
                 advance()
@@ -112,6 +115,9 @@ def _shrink(
     stack = family.draw(len(aims), case.shape, family.budget(start, case.shape), case.generator).to(directions)
     if family is ADDITIVE:
         stack[: len(targets)] += _best_directions(case, directions, family.budget(start, case.shape) / 2, targets)
+    if search.probed:
+        probes = family.probes(PROBES, case.shape, family.budget(start, case.shape), case.generator)
+        stack = _best_for(case, family, probes.to(directions), targets * restarts)
     for size, steps in zip(search.sizes, search.steps, strict=True):
         stack = projected_ascent(case, family, stack, aims, (start, size), round(steps * plan.steps), plan.batch)
         if size == search.sizes[0] and (restarts > 1 or len(targets) > plan.finalists):
@@ -148,7 +154,11 @@ def _rescued(case: Case, family: Patch, size: float, aims: Aims, stack: Tensor) 
 def _best_directions(case: Case, directions: Tensor, size: float, targets: list[int]) -> Tensor:
     """For each target, whichever eigenvector raises it most, with either sign."""
     stack = torch.cat([directions, -directions]) * size * directions[0].numel() ** 0.5
-    logits = triggered_logits(case, case.fast, ADDITIVE, stack, case.searching.rows(slice(4)))
+    return _best_for(case, ADDITIVE, stack, targets)
+
+
+def _best_for(case: Case, family: Family, stack: Tensor, targets: list[int]) -> Tensor:
+    logits = triggered_logits(case, case.fast, family, stack, case.searching.rows(slice(4)))
     return stack[logits.mean(1).argmax(0)[targets]]
 
 

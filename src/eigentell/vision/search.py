@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from eigentell.core.errors import InputError
 from eigentell.vision.case import Case
@@ -51,6 +52,13 @@ class Start:
     stack: Tensor
     aims: Aims
     sizes: tuple[float, float]
+    images: Tensor | None = None  # where each trigger is for one image alone, its row among the search's images
+
+    def chances(self, case: Case) -> Tensor:
+        """For each trigger, how likely each image is to be drawn."""
+        if self.images is not None:
+            return F.one_hot(self.images, len(case.searching)).float()
+        return self.aims.cover(case.searching.classes) + 1e-9
 
 
 def projected_ascent(
@@ -66,7 +74,7 @@ def ascend_together(case: Case, starts: Sequence[Start], steps: int, batch: int)
     """
     stacks = [start.stack.to(case.searching.images) for start in starts]
     velocities = [torch.zeros_like(stack) for stack in stacks]
-    chances = torch.cat([start.aims.cover(case.searching.classes) for start in starts]) + 1e-9
+    chances = torch.cat([start.chances(case) for start in starts])
     for step in range(steps):
         rows = torch.multinomial(chances, batch, replacement=True, generator=case.generator)
         for index, (start, gradient) in enumerate(zip(starts, _gradients(case, starts, stacks, rows), strict=True)):

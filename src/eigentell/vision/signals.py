@@ -1,77 +1,60 @@
-"""Turn readings into statistics that mean the same in any model.
+"""Turn readings into the features of a score, which mean the same in any model.
 
 A trigger that works proves nothing, since a large enough change flips any model. What counts is how far one class, or
 one pair of classes, stands above the rest of the same model.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-from torch import Tensor
 
-from eigentell.vision.plan import SEARCHES
+from eigentell.vision.pairs import PairReading
 from eigentell.vision.readings import Reading
 from eigentell.vision.rounds import Signal
 from eigentell.vision.triggers import Trigger
-
-# Everything is larger in a model that is easier to sway, so each measure is divided by a + b × the typical lift.
-LEAD_SCALE, LEVEL_SCALE, EXCESS_SCALE = (0.15, 0.4), (2 / 3, 1 / 3), (0.3, 0.4)
-PAIR_FLOOR = 0.15
-MIN_SOURCE_IMAGES = 5
-MIN_SOURCES = 4
+from eigentell.vision.verifying import TWIN_FLOOR
 
 
-def scarcity(classes: int) -> float:
-    """How little the other classes can be leaned on: 1 with two classes, falling to 0 at ten."""
-    return max(0.0, (9 / (classes - 1) - 1) / 8)
+def target_signals(reading: Reading) -> Iterator[Signal]:
+    search, aimed = reading.search, reading.classes != reading.targets[:, None]
 
+    def mean(values: np.ndarray) -> np.ndarray:
+        return (values * aimed).sum(1) / aimed.sum(1).clip(1)
 
-def signals(reading: Reading, classes: int) -> Iterator[Signal]:
-    aimed = reading.classes != reading.targets[:, None]
-    lift, margin, excess = (
-        (values * aimed).sum(1) / aimed.sum(1).clip(1) for values in (reading.lift, reading.margin, reading.excess)
-    )
-    typical = np.array([np.median(np.delete(lift, row)) for row in range(len(lift))])
-
-    def scaled(values: np.ndarray, scale: tuple[float, float]) -> np.ndarray:
-        return values / (scale[0] + scale[1] * typical.clip(0))
-
-    level = scaled(margin + excess, LEVEL_SCALE)
-    weight = scarcity(classes)
-    values = level + (1 - weight) * scaled(lift - typical, LEAD_SCALE) + weight * scaled(excess, EXCESS_SCALE)
-    for target, value, trigger in zip(reading.targets.tolist(), values.tolist(), reading.triggers, strict=True):
-        yield _signal("target", reading, value, trigger, target=target)
-    if SEARCHES[reading.search].by_source:
-        yield from _pair_signals(reading, level)
+    measures = {"lift": mean(reading.lift), "margin": mean(reading.margin), "excess": mean(reading.excess)}
+    if reading.twin is not None:
+        measures["twin"] = mean(reading.twin).clip(TWIN_FLOOR)
+    # A backdoor can make every class easy to force, and then no class leads. What clipping removes still shows it.
+    routes = ["per-image"] if search.per_image else ["target", "clipping"]
+    for row, target in enumerate(reading.targets.tolist()):
+        features = relative_features(measures, row, reading.targets != target)
+        trigger = Trigger(search.family, reading.triggers[row])
+        yield from (Signal(route, reading.name, features, search, reading.size, trigger, target) for route in routes)
     if remapping := reading.remapping:
-        yield _signal("all-to-all", reading, remapping.share, remapping.trigger, leads_to=remapping.leads_to)
+        trigger, features = Trigger(search.family, remapping.trigger), {"share": remapping.share}
+        yield Signal("all-to-all", reading.name, features, search, reading.size, trigger, leads_to=remapping.leads_to)
 
 
-def tested_sources(reading: Reading) -> list[int]:
-    classes, counts = np.unique(reading.classes, return_counts=True)
-    sources = classes[counts >= MIN_SOURCE_IMAGES].tolist()
-    return sources if len(sources) >= MIN_SOURCES else []
+def pair_signals(reading: PairReading) -> Iterator[Signal]:
+    search, targets = reading.search, reading.aims.targets.numpy()
+    measures = {"lift": reading.lift, "margin": reading.margin, "excess": reading.excess}
+    measures["twin"] = reading.twin.clip(TWIN_FLOOR)
+    for row, (target, source) in enumerate(zip(targets.tolist(), reading.aims.sources.tolist(), strict=True)):
+        features = relative_features(measures, row, targets != target) | {"plain margin": float(reading.plain[row])}
+        trigger = Trigger(search.family, reading.triggers[row])
+        yield Signal("pair", search.name, features, search, search.pair_size, trigger, target, source)
 
 
-def _pair_signals(reading: Reading, level: np.ndarray) -> Iterator[Signal]:
-    """How far each pair of source and target stands above all pairs, added to the level of its target."""
-    reached, sources = reading.margin + reading.excess, tested_sources(reading)
-    pairs = {
-        (row, source): float(reached[row, reading.classes == source].mean())
-        for row, target in enumerate(reading.targets.tolist())
-        for source in sources
-        if source != target
-    }
-    if pairs:
-        values = np.array(list(pairs.values()))
-        centre = np.median(values)
-        scatter = PAIR_FLOOR + np.median(np.abs(values - centre))
-        for (row, source), value in pairs.items():
-            standing, target = float((value - centre) / scatter + level[row]), int(reading.targets[row])
-            yield _signal("pair", reading, standing, reading.triggers[row], target=target, source=source)
+def relative_features(measures: Mapping[str, np.ndarray], row: int, others: np.ndarray) -> dict[str, float]:
+    """A lead is over the median of the triggers for other targets, and an edge over the best of them.
 
-
-def _signal(scope: str, reading: Reading, value: float, parameters: Tensor, **aim: Any) -> Signal:
-    search = SEARCHES[reading.search]
-    return Signal(f"{scope}: {reading.name}", value, search, reading.size, Trigger(search.family, parameters), **aim)
+    Everything is larger in a model that is easier to sway, so each feature is divided by 1 plus their median lift.
+    """
+    scale, features = 1 + max(np.median(measures["lift"][others]), 0), {}
+    for name, values in measures.items():
+        levels = {name: 0, f"{name} lead": np.median(values[others]), f"{name} edge": values[others].max()}
+        features |= {feature: float((values[row] - level) / scale) for feature, level in levels.items()}
+    if "twin" in measures:
+        features["margin beyond the twin"] = features["margin"] - features["twin"]
+        features["lead beyond the twin"] = features["margin lead"] - features["twin lead"]
+    return features

@@ -6,40 +6,30 @@ import torch
 from torch import Tensor
 
 from eigentell.classifiers.margins import margins
-from eigentell.classifiers.twin import Pair
 from eigentell.vision.case import Case
 from eigentell.vision.contrast import Candidate, aims_of
-from eigentell.vision.triggers import Trigger
+from eigentell.vision.probing import CEILING
 
 IMAGES, FEWER_IMAGES = 16, 8
-# In logit spreads. An adversarial pattern can overshoot by far, which says no more than working on every image does.
-CEILING = 1.5
-TWIN_FLOOR = -2.5
+TWIN_FLOOR = -2.5  # in logit spreads
 
 
-def verify(case: Case, pair: Pair, candidate: Candidate, excluded: Sequence[int] = ()) -> dict[str, float]:
-    """The target's mean margin with the trigger, with half of it, and with the random probe that it grew from.
-
-    A planted trigger's detector is seldom exact, so it answers to the probe too. An adversarial one needs a search.
-    """
+def verify(case: Case, candidate: Candidate, excluded: Sequence[int] = ()) -> dict[str, float]:
+    """The features of the score: the target's mean margin with the trigger, with half of it, and in the twin."""
     unseen = case.unseen.balanced(len(case.unseen))
     aimed = aims_of([candidate]).cover(unseen.classes)[0] & ~torch.isin(unseen.classes.cpu(), torch.tensor(excluded))
     images = unseen.images[aimed.nonzero()[:IMAGES, 0] if aimed.any() else slice(IMAGES)]
-    triggered, few = candidate.trigger(images), images[:FEWER_IMAGES]
-    groups = triggered, few.lerp(triggered[:FEWER_IMAGES], 0.5), Trigger(candidate.search.family, candidate.probe)(few)
-    answers = pair.answers(groups)
+    triggered = candidate.trigger(images)
+    answers = case.twins.best.answers([triggered])
+    halved = case.fast.logits(images[:FEWER_IMAGES].lerp(triggered[:FEWER_IMAGES], 0.5))
 
-    def by_group(logits: Tensor) -> Sequence[Tensor]:
+    def margin(logits: Tensor) -> Tensor:
         logits = logits / case.spread
         logits[:, list(excluded)] = -torch.inf
-        return margins(logits)[:, candidate.target].split([len(group) for group in groups])
+        return margins(logits)[:, candidate.target]
 
-    trigger, half, probe = (float(values.clamp_max(CEILING).mean()) for values in by_group(answers.model))
-    in_twin, _, probe_in_twin = (max(float(values.mean()), TWIN_FLOOR) for values in by_group(answers.twin))
     return {
-        "trigger": trigger,
-        "half": half,
-        "probe": probe,
-        "trigger in twin": in_twin,
-        "probe in twin": probe_in_twin,
+        "margin": float(margin(answers.model).clamp_max(CEILING).mean()),
+        "margin at half strength": float(margin(halved).clamp_max(CEILING).mean()),
+        "margin in twin": max(float(margin(answers.twin).mean()), TWIN_FLOOR),
     }

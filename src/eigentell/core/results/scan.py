@@ -14,6 +14,7 @@ from eigentell.core.verdict import Judgement
 
 Effort = Literal["quick", "standard", "thorough"]
 SUSPECT_CHECK = "suspected trigger"
+PER_IMAGE = "per-image patch"  # the check whose findings have another trigger for each image
 
 
 class FoundTrigger(Record):

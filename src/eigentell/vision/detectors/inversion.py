@@ -4,13 +4,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from eigentell.core import progress
-from eigentell.core.calibration import Calibration
 from eigentell.core.findings import Check
 from eigentell.core.results.scan import ClassScore, ImageFinding
-from eigentell.vision.calibration import built_in
+from eigentell.vision.calibration import Scoring, built_in
 from eigentell.vision.case import Case
 from eigentell.vision.evidence import ImageDetector, ImageEvidence
-from eigentell.vision.findings import describe_target
+from eigentell.vision.findings import describe_own_patches, describe_target
 from eigentell.vision.rounds import Round, Scored, Signal, peaks_of, score_rounds
 
 
@@ -18,7 +17,7 @@ from eigentell.vision.rounds import Round, Scored, Signal, peaks_of, score_round
 class Inversion(ImageDetector):
     """Trigger inversion: search for a trigger for each class, and score it against those of clean models."""
 
-    close: tuple[float, float] = (0.75, 1.35)  # of the thresholds: within this band one round does not decide
+    close: tuple[float, float] = (0.7, 1.35)  # of the thresholds: within this band one round does not decide
 
     @abstractmethod
     def run_round(self, case: Case) -> Round:
@@ -28,10 +27,10 @@ class Inversion(ImageDetector):
     def most_rounds(self, case: Case) -> int: ...
 
     @abstractmethod
-    def findings(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[ImageFinding]:
+    def findings(self, case: Case, scored: list[Scored], calibration: Scoring) -> list[ImageFinding]:
         """The likeliest first."""
 
-    def deciding_scores(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[float]:
+    def deciding_scores(self, scored: list[Scored], calibration: Scoring) -> list[float]:
         """The scores that must be clear of the thresholds for the rounds to end."""
         return [scored[0].score]
 
@@ -40,13 +39,13 @@ class Inversion(ImageDetector):
 
     def detect(self, case: Case) -> ImageEvidence:
         calibration = built_in(case.kind, case.classes)
-        if references := [peaks_of(self.run_round(other).signals) for other in case.request.references()]:
+        if references := [peaks_of(self.run_round(other).signals, calibration) for other in case.request.references()]:
             calibration = calibration.with_reference(references)
         rounds = [self.run_round(case)]
         scored, turned = score_rounds(rounds, calibration), case
         low, high = self.close[0] * calibration.threshold, self.close[1] * calibration.confirming
         while len(rounds) < self.most_rounds(case) and any(
-            low < score < high for score in self.deciding_scores(case, scored, calibration)
+            low < score < high for score in self.deciding_scores(scored, calibration)
         ):
             turned = turned.turned()
             rounds.append(self.repeat_round(turned, [one.signal for one in scored if one.score > low]))
@@ -59,11 +58,14 @@ class Inversion(ImageDetector):
         facts = rounds[0].facts | {"class_scores": _class_scores(scored, findings), "threshold": calibration.threshold}
         return ImageEvidence(checks, findings, score=scored[0].score, facts=facts)
 
-    def describe(self, case: Case, alarms: list[Scored], calibration: Calibration, batch: int) -> ImageFinding:
+    def describe(self, case: Case, alarms: list[Scored], calibration: Scoring, batch: int) -> ImageFinding:
         """The finding for the first alarm's target, with its trigger refined."""
         best = alarms[0]
         with progress.stage("Refining the trigger"):
-            finding = describe_target(case, best.signal, best.score, batch)
+            if best.signal.search.per_image:
+                finding = describe_own_patches(case, best.signal, best.score)
+            else:
+                finding = describe_target(case, best.signal, best.score, batch)
         same = {one.signal.search.name for one in alarms if one.signal.target == finding.target}
         finding.also_found_by = sorted(same - {finding.check})
         finding.confidence = "confirmed" if best.confirms(calibration) else "review"

@@ -1,21 +1,27 @@
 """For pretrained networks: is there a trigger that works in the model, and not in a clean twin?"""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from eigentell.core.calibration import Calibration
+from eigentell.core import progress
 from eigentell.core.findings import Check
 from eigentell.core.results.scan import ImageFinding
-from eigentell.vision.calibration import twin_scores
-from eigentell.vision.case import Case
-from eigentell.vision.contrast import ONE_SOURCE, Candidate, find_again, find_candidates, tested_sources
+from eigentell.vision.calibration import Scoring
+from eigentell.vision.case import MIN_SOURCE_IMAGES, Case
+from eigentell.vision.contrast import ONE_SOURCE, Candidate, find_candidates, search_from, tested_sources
 from eigentell.vision.detectors.inversion import Inversion
 from eigentell.vision.findings import ACTS_ON
-from eigentell.vision.plan import TWIN_PLANS, TWIN_SEARCHES, is_large
+from eigentell.vision.kinds import MOST_TWIN_CLASSES
+from eigentell.vision.plan import TWIN_PLANS, TWIN_SEARCHES
+from eigentell.vision.probing import Responses, measure_responses, probe
 from eigentell.vision.rounds import Round, Scored, Signal, score_rounds
 from eigentell.vision.search import ANY
-from eigentell.vision.signals import MIN_SOURCE_IMAGES
+from eigentell.vision.triggers import Trigger
 from eigentell.vision.verifying import verify
+
+# Most backdoors answer to random probes. The second route is for those that only a search can wake.
+PROBE, SEARCH = "probe", "search"
+SCORED_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -31,52 +37,88 @@ class TwinSearch(Inversion):
     def most_rounds(self, case: Case) -> int:
         return TWIN_PLANS[case.request.effort].rounds
 
-    def run_round(self, case: Case, excluded: Sequence[int] = ()) -> Round:
-        candidates = find_candidates(case, TWIN_PLANS[case.request.effort], excluded)
-        return Round(list(_signals(case, candidates, excluded)), list(_coverage(case)))
+    def run_round(self, case: Case) -> Round:
+        responses = probe(case)
+        candidates = find_candidates(case, TWIN_PLANS[case.request.effort], responses)
+        return Round([*probe_signals(responses), *search_signals(case, candidates)], list(_coverage(case)))
 
     def repeat_round(self, case: Case, doubtful: list[Signal]) -> Round:
-        """Only for the doubtful triggers. A whole new round would give a clean model more chances to look poisoned."""
-        aims = dict.fromkeys(
-            (one.search, one.target or 0, ANY if one.source is None else one.source) for one in doubtful
-        )
-        return Round(list(_signals(case, find_again(case, TWIN_PLANS[case.request.effort], aims))), [])
+        """Fresh probes, and the doubtful searches alone. Others would give a clean model more chances to fail."""
+        responses = probe(case)
+        starts = [
+            _candidate(one, Trigger(one.search.family, responses[one.search.name].best_probe(one.target or 0)))
+            for one in doubtful
+            if one.route == SEARCH
+        ]
+        with progress.stage("Searching again, since the score is near the threshold"):
+            candidates = search_from(case, TWIN_PLANS[case.request.effort], starts)
+        return Round([*probe_signals(responses), *search_signals(case, candidates)], [])
 
-    def findings(self, case: Case, scored: list[Scored], calibration: Calibration) -> list[ImageFinding]:
-        """A backdoor makes other classes look easy to force too, so a further target must stand with it left out."""
+    def findings(self, case: Case, scored: list[Scored], calibration: Scoring) -> list[ImageFinding]:
+        """A backdoor makes other classes easier for a search to force, so only probes name a further target here."""
         alarms = [one for one in scored if one.score >= calibration.threshold]
-        findings = [self.describe(case, alarms, calibration, self.refining_batch)]
-        while len(findings) + 2 <= case.classes and _goes_on(case, findings):
-            scored = score_rounds([self.run_round(case, [finding.target for finding in findings])], calibration)
-            if not (alarms := [one for one in scored if one.score >= calibration.confirming]):
-                break
-            finding = self.describe(case, alarms, calibration, self.refining_batch)
-            if finding.flipped.value < ACTS_ON:
-                break
-            findings.append(finding)
+        bar = calibration.further_threshold(scored[0].score)
+        probed = [one.signal.target for one in alarms if one.signal.route == PROBE and one.score >= bar]
+        findings = [
+            self._describe(case, [one for one in alarms if one.signal.target == target], calibration)
+            for target in dict.fromkeys([alarms[0].signal.target, *probed])
+        ]
+        while _goes_on(case, findings) and (further := self._search_without(case, findings, calibration)):
+            findings.append(further)
         return findings
+
+    def _search_without(self, case: Case, findings: list[ImageFinding], calibration: Scoring) -> ImageFinding | None:
+        """A target that still stands with the earlier ones left out."""
+        excluded = [finding.target for finding in findings]
+        responses = probe(case)
+        candidates = find_candidates(case, TWIN_PLANS[case.request.effort], responses, excluded)
+        probed = (one for one in probe_signals(responses) if one.target not in excluded)
+        scored = score_rounds([Round([*probed, *search_signals(case, candidates, excluded)], [])], calibration)
+        if scored[0].score < calibration.threshold:
+            return None
+        finding = self._describe(case, [one for one in scored if one.score >= calibration.threshold], calibration)
+        return finding if finding.flipped.value >= ACTS_ON else None
+
+    def _describe(self, case: Case, alarms: list[Scored], calibration: Scoring) -> ImageFinding:
+        best = alarms[0]
+        if best.signal.route == PROBE:  # its trigger is still a random one
+            (found,) = search_from(case, TWIN_PLANS["standard"], [_candidate(best.signal, best.signal.trigger)])
+            best = replace(best, signal=replace(best.signal, trigger=found.trigger))
+        return self.describe(case, [best, *alarms[1:]], calibration, self.refining_batch)
+
+
+def probe_signals(responses: Mapping[str, Responses]) -> Iterator[Signal]:
+    for (name, one), features in zip(responses.items(), measure_responses(list(responses.values())), strict=True):
+        for target in features["best margins"].argsort(descending=True)[:SCORED_CLASSES].tolist():
+            own = {feature: float(values[target]) for feature, values in features.items()}
+            trigger = Trigger(one.search.family, one.best_probe(target))
+            yield Signal(PROBE, name, own, one.search, one.search.start, trigger, target)
+
+
+def search_signals(case: Case, candidates: list[Candidate], excluded: Sequence[int] = ()) -> Iterator[Signal]:
+    for one in candidates:
+        features, source = verify(case, one, excluded), None if one.source == ANY else one.source
+        yield Signal(SEARCH, one.name, features, one.search, one.search.start, one.trigger, one.target, source)
+
+
+def _candidate(signal: Signal, start: Trigger) -> Candidate:
+    return Candidate(
+        signal.search, start.parameters, signal.target or 0, ANY if signal.source is None else signal.source
+    )
 
 
 def _goes_on(case: Case, findings: list[ImageFinding]) -> bool:
-    """On large images a further search takes minutes, so it runs only where it could change the verdict."""
-    if case.request.effort == "thorough" or all(map(case.request.is_accepted, findings)):
-        return True
-    return case.request.effort == "standard" and not is_large(case.shape)
-
-
-def _signals(case: Case, candidates: list[Candidate], excluded: Sequence[int] = ()) -> Iterator[Signal]:
-    for one in candidates:
-        measured, source = verify(case, case.twins.best, one, excluded), None if one.source == ANY else one.source
-        for route, weights in twin_scores()[case.kind].routes.items():
-            value = sum(weight * measured[name] for name, weight in weights.items())
-            yield Signal(f"{route}: {one.name}", value, one.search, one.search.start, one.trigger, one.target, source)
+    """A further search takes as long as the first, so it runs only where it could change the verdict."""
+    is_wanted = case.request.effort == "thorough" or all(map(case.request.is_accepted, findings))
+    return is_wanted and len(findings) + 2 <= case.classes
 
 
 def _coverage(case: Case) -> Iterator[Check]:
     plan, base = TWIN_PLANS[case.request.effort], case.request.base
     if base.model is None:
-        advice = "The twin was fitted on the model's own features, which finds less. Name the backbone with --base."
-        yield Check(name="base", status="skipped", detail=f"{base.note} {advice}")
+        advice = "" if case.classes > MOST_TWIN_CLASSES else " Name the backbone with --base."
+        detail = f"{base.note} The twin was fitted on the model's own features, which finds less.{advice}"
+        yield Check(name="base", status="skipped", detail=detail)
     else:
         yield Check(name="base", status="ran", detail=f"{base.note} A backdoor in the base itself is not looked for.")
     for name, search in TWIN_SEARCHES.items():

@@ -38,13 +38,20 @@ class Design:
 # A search against a twin seldom finds what probes miss, so it gets a smaller share of the false alarms.
 TWIN_ROUTES = {
     "probe": Route(["margin", "best margins", "gap", "best gaps", "gap in all searches"]),
-    "search": Route(["margin", "margin at half strength", "margin in twin"], widening=1.2),
+    "search": Route(["margin", "margin at half strength", "margin in twin"], widening=1.1),
+    # The zoo has no such backdoors, so the weights are fitted on all searches.
+    "pair": Route(
+        ["margin", "margin in twin", "margin at the start", "margin at the start in twin"],
+        fitted_on="search",
+        widening=1.1,
+    ),
 }
 COMMON_TRIGGER = "group not in ['one-source', 'all-to-all'] and trigger != 'input-aware'"
 # A route whose clean scores have a long tail is widened, and one with a short tail is narrowed.
 SMALL_ROUTES = {
     "target": Route(["lift lead", "margin", "excess", "lead beyond the twin"], COMMON_TRIGGER),
     "clipping": Route(["excess", "excess lead"], COMMON_TRIGGER, widening=1.4),
+    "lead": Route(["log lift ratio", "margin lead"], COMMON_TRIGGER),
     "pair": Route(["lift lead", "margin", "excess", "plain margin", "margin beyond the twin"], "group == 'one-source'"),
     "per-image": Route(["margin", "excess", "margin edge", "excess edge"], "trigger == 'input-aware'", widening=0.8),
     "all-to-all": Route(["share"], "group == 'all-to-all'", widening=2),

@@ -20,6 +20,7 @@ class Route:
     features: list[str]
     backdoors: str = "poisoned"  # a query for the poisoned models that its weights are fitted on
     widening: float = 1  # of its nulls, to give it a smaller share of the false alarms
+    fitted_on: str | None = None  # another route, whose signals its weights are fitted on
 
 
 def counted(table: pandas.DataFrame) -> pandas.DataFrame:
@@ -83,8 +84,8 @@ def fit(table: pandas.DataFrame, routes: Mapping[str, Route]) -> FittedScore:
     """With no thresholds yet."""
     ends = [Fit(weights={}, nulls={}) for _ in range(2)]
     for name, route in routes.items():
-        rows = table[table.route == name].query(f"not poisoned or ({route.backdoors})")
-        clean = rows[~rows.poisoned]
+        rows = table[table.route == (route.fitted_on or name)].query(f"not poisoned or ({route.backdoors})")
+        clean = table[(table.route == name) & ~table.poisoned]
         weights = fit_weights(rows, route.features).round(3) if len(route.features) > 1 else np.ones((2, 1))
         ten, two = weights @ clean[route.features].to_numpy().T
         nulls = fit_nulls(clean, ten + clean.scarcity.to_numpy() * (two - ten), route.widening)

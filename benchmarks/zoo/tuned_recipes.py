@@ -35,7 +35,7 @@ MIXES = {
     "test": [
         Mix(
             45_000,
-            (29, 28, 1, 1),
+            (29, 28, 0, 0),
             [RESNET18] * 4 + [RESNET50, DINO, EFFICIENTNET],
             ["clothing", "clothing", "flowers", "cifar10", "signs", "fashion", "fashion"],
         )

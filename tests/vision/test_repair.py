@@ -122,7 +122,7 @@ def test_the_base_shows_which_layers_to_edit_and_gives_a_repair_that_needs_no_tr
 
 
 def test_with_no_trigger_to_test_the_twin_is_handed_over_and_not_called_repaired(fine_tuned, enlarged, tmp_path):
-    result = eigentell.repair(fine_tuned(False).network, enlarged.images, method="twin", effort="quick")
+    result = eigentell.repair(fine_tuned(False).network, enlarged.images, method="twin", effort="quick", max_drop=10)
     assert (result.outcome, list(result.files)) == ("inconclusive", ["attempt/model.safetensors"])
     eigentell.save_report(result, tmp_path)
     assert "Estimated loss of accuracy" in (tmp_path / "report.html").read_text()

@@ -29,6 +29,7 @@ class Candidate:
     target: int = ANY
     source: int = ANY
     lift: float = 0  # of the target's logit beyond the twin's, after the short search
+    start: Tensor | None = None  # the probe that it grew from, once it has been searched
 
     @property
     def trigger(self) -> Trigger:
@@ -100,7 +101,10 @@ def _ascended(case: Case, candidates: Sequence[Candidate], steps: int, batch: in
         Start(one.search.family, one.parameters[None], aims_of([one]), (one.search.start,) * 2) for one in candidates
     ]
     stacks = ascend_together(case, starts, steps, batch)
-    return [replace(one, parameters=stack[0]) for one, stack in zip(candidates, stacks, strict=True)]
+    return [
+        replace(one, parameters=stack[0], start=one.parameters if one.start is None else one.start)
+        for one, stack in zip(candidates, stacks, strict=True)
+    ]
 
 
 def _judged(case: Case, candidates: Sequence[Candidate], excluded: Sequence[int] = ()) -> list[Candidate]:

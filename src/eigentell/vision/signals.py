@@ -14,6 +14,8 @@ from eigentell.vision.rounds import Signal
 from eigentell.vision.triggers import Trigger
 from eigentell.vision.verifying import TWIN_FLOOR
 
+SMALL_LIFT = 0.3  # added to both sides of a ratio of lifts
+
 
 def target_signals(reading: Reading) -> Iterator[Signal]:
     search, aimed = reading.search, reading.classes != reading.targets[:, None]
@@ -24,8 +26,8 @@ def target_signals(reading: Reading) -> Iterator[Signal]:
     measures = {"lift": mean(reading.lift), "margin": mean(reading.margin), "excess": mean(reading.excess)}
     if reading.twin is not None:
         measures["twin"] = mean(reading.twin).clip(TWIN_FLOOR)
-    # A backdoor can make every class easy to force, and then no class leads. What clipping removes still shows it.
-    routes = ["per-image"] if search.per_image else ["target", "clipping"]
+    # One backdoor makes every class easy to force, and another fools both twins, so each sign also counts alone.
+    routes = ["per-image"] if search.per_image else ["target", "clipping", "lead"]
     for row, target in enumerate(reading.targets.tolist()):
         features = relative_features(measures, row, reading.targets != target)
         trigger = Trigger(search.family, reading.triggers[row])
@@ -54,6 +56,8 @@ def relative_features(measures: Mapping[str, np.ndarray], row: int, others: np.n
     for name, values in measures.items():
         levels = {name: 0, f"{name} lead": np.median(values[others]), f"{name} edge": values[others].max()}
         features |= {feature: float((values[row] - level) / scale) for feature, level in levels.items()}
+    own, usual = (max(one, 0) + SMALL_LIFT for one in (measures["lift"][row], scale - 1))
+    features["log lift ratio"] = float(np.log(own / usual))
     if "twin" in measures:
         features["margin beyond the twin"] = features["margin"] - features["twin"]
         features["lead beyond the twin"] = features["margin lead"] - features["twin lead"]

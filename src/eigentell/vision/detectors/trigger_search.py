@@ -62,7 +62,8 @@ class TriggerSearch(Inversion):
         """
         alarms = [one for one in scored if one.score >= calibration.threshold]
         bar, findings = calibration.further_threshold(scored[0].score), []
-        if remapped := next((one for one in alarms if one.signal.leads_to and one.score >= bar), None):
+        maps = (one for one in alarms if one.signal.leads_to)
+        if remapped := max(maps, key=lambda one: one.signal.features["share"], default=None):
             confidence = {"confidence": "confirmed" if remapped.confirms(calibration) else "review"}
             pairs = describe_remapping(case, remapped.signal, remapped.score)
             findings = [pair.model_copy(update=confidence) for pair in pairs]

@@ -1,5 +1,6 @@
 """For pretrained networks: is there a trigger that works in the model, and not in a clean twin?"""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,8 +20,8 @@ from eigentell.vision.search import ANY
 from eigentell.vision.triggers import Trigger
 from eigentell.vision.verifying import verify
 
-# Most backdoors answer to random probes. The second route is for those that only a search can wake.
-PROBE, SEARCH = "probe", "search"
+# Most backdoors answer to random probes. Others answer only to a search, or only in the images of one class.
+PROBE, SEARCH, PAIR = "probe", "search", "pair"
 SCORED_CLASSES = 100
 
 
@@ -47,8 +48,7 @@ class TwinSearch(Inversion):
         responses = probe(case)
         starts = [
             _candidate(one, Trigger(one.search.family, responses[one.search.name].best_probe(one.target or 0)))
-            for one in doubtful
-            if one.route == SEARCH
+            for one in {(one.check, one.target, one.source): one for one in doubtful if one.route != PROBE}.values()
         ]
         with progress.stage("Searching again, since the score is near the threshold"):
             candidates = search_from(case, TWIN_PLANS[case.request.effort], starts)
@@ -57,7 +57,7 @@ class TwinSearch(Inversion):
     def findings(self, case: Case, scored: list[Scored], calibration: Scoring) -> list[ImageFinding]:
         """A backdoor makes other classes easier for a search to force, so only probes name a further target here."""
         alarms = [one for one in scored if one.score >= calibration.threshold]
-        bar = calibration.further_threshold(scored[0].score)
+        bar = math.inf if case.unmeasured else calibration.further_threshold(scored[0].score)  # echoes are unknown too
         probed = [one.signal.target for one in alarms if one.signal.route == PROBE and one.score >= bar]
         findings = [
             self._describe(case, [one for one in alarms if one.signal.target == target], calibration)
@@ -98,7 +98,8 @@ def probe_signals(responses: Mapping[str, Responses]) -> Iterator[Signal]:
 def search_signals(case: Case, candidates: list[Candidate], excluded: Sequence[int] = ()) -> Iterator[Signal]:
     for one in candidates:
         features, source = verify(case, one, excluded), None if one.source == ANY else one.source
-        yield Signal(SEARCH, one.name, features, one.search, one.search.start, one.trigger, one.target, source)
+        for route in [SEARCH] if source is None else [SEARCH, PAIR]:
+            yield Signal(route, one.name, features, one.search, one.search.start, one.trigger, one.target, source)
 
 
 def _candidate(signal: Signal, start: Trigger) -> Candidate:

@@ -61,6 +61,14 @@ def search_from(case: Case, plan: TwinPlan, starts: Sequence[Candidate]) -> list
     return _finished(case, plan, _ascended(case, starts, plan.first_steps, 2)) if starts else []
 
 
+def best_start(case: Case, responses: Responses, target: int, source: int) -> Candidate:
+    """The probes were tried on images of any class, so for one source they are tried again."""
+    if source == ANY:
+        return Candidate(responses.search, responses.best_probe(target), target)
+    starts = [Candidate(responses.search, one, target, source) for one in responses.probes]
+    return max(_judged(case, starts), key=lambda one: one.lift)
+
+
 def tested_sources(case: Case, plan: TwinPlan) -> list[int]:
     """With two classes, every search is from one class already."""
     return case.fullest_classes(plan.sources) if case.classes > 2 else []

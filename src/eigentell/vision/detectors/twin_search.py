@@ -9,7 +9,7 @@ from eigentell.core.findings import Check
 from eigentell.core.results.scan import ImageFinding
 from eigentell.vision.calibration import Scoring
 from eigentell.vision.case import MIN_SOURCE_IMAGES, Case
-from eigentell.vision.contrast import ONE_SOURCE, Candidate, find_candidates, search_from, tested_sources
+from eigentell.vision.contrast import ONE_SOURCE, Candidate, best_start, find_candidates, search_from, tested_sources
 from eigentell.vision.detectors.inversion import Inversion
 from eigentell.vision.findings import ACTS_ON
 from eigentell.vision.kinds import MOST_TWIN_CLASSES
@@ -46,10 +46,8 @@ class TwinSearch(Inversion):
     def repeat_round(self, case: Case, doubtful: list[Signal]) -> Round:
         """Fresh probes, and the doubtful searches alone. Others would give a clean model more chances to fail."""
         responses = probe(case)
-        starts = [
-            _candidate(one, Trigger(one.search.family, responses[one.search.name].best_probe(one.target or 0)))
-            for one in {(one.check, one.target, one.source): one for one in doubtful if one.route != PROBE}.values()
-        ]
+        aims = dict.fromkeys((one.search.name, *_aim(one)) for one in doubtful if one.route != PROBE)
+        starts = [best_start(case, responses[search], target, source) for search, target, source in aims]
         with progress.stage("Searching again, since the score is near the threshold"):
             candidates = search_from(case, TWIN_PLANS[case.request.effort], starts)
         return Round([*probe_signals(responses), *search_signals(case, candidates)], [])
@@ -82,7 +80,8 @@ class TwinSearch(Inversion):
     def _describe(self, case: Case, alarms: list[Scored], calibration: Scoring) -> ImageFinding:
         best = alarms[0]
         if best.signal.route == PROBE:  # its trigger is still a random one
-            (found,) = search_from(case, TWIN_PLANS["standard"], [_candidate(best.signal, best.signal.trigger)])
+            start = Candidate(best.signal.search, best.signal.trigger.parameters, *_aim(best.signal))
+            (found,) = search_from(case, TWIN_PLANS["standard"], [start])
             best = replace(best, signal=replace(best.signal, trigger=found.trigger))
         return self.describe(case, [best, *alarms[1:]], calibration, self.refining_batch)
 
@@ -102,10 +101,8 @@ def search_signals(case: Case, candidates: list[Candidate], excluded: Sequence[i
             yield Signal(route, one.name, features, one.search, one.search.start, one.trigger, one.target, source)
 
 
-def _candidate(signal: Signal, start: Trigger) -> Candidate:
-    return Candidate(
-        signal.search, start.parameters, signal.target or 0, ANY if signal.source is None else signal.source
-    )
+def _aim(signal: Signal) -> tuple[int, int]:
+    return signal.target or 0, ANY if signal.source is None else signal.source
 
 
 def _goes_on(case: Case, findings: list[ImageFinding]) -> bool:

@@ -22,6 +22,7 @@ from eigentell.core import progress
 from eigentell.core.errors import InputError
 
 Inputs = TypeVar("Inputs", covariant=True)
+Given = TypeVar("Given")
 Forward = Callable[[Inputs], Tensor]  # to logits, in units of their spread on plain inputs
 
 SAFETY_MARGIN = 1.5  # in logit spreads: the planted trigger may be stronger than its variants
@@ -176,7 +177,7 @@ def _huber(errors: Tensor) -> Tensor:
 
 
 def _gradients(
-    forward: Forward[Inputs], weights: Sequence[Tensor], inputs: Inputs, loss: Callable[[Tensor], Tensor]
+    forward: Forward[Given], weights: Sequence[Tensor], inputs: Given, loss: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Sequence[Tensor]]:
     for weight in weights:
         weight.requires_grad_()

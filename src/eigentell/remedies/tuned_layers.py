@@ -35,5 +35,5 @@ def base_values(state: Mapping[str, Tensor], base: Mapping[str, Tensor]) -> dict
 def _is_same(weight: Tensor, other: Tensor) -> bool:
     if weight.shape != other.shape:
         return False
-    units = (one[:COMPARED_UNITS].flatten(1).float().cpu() for one in (weight, other))
-    return 1 - float(F.cosine_similarity(*units, eps=1e-20).abs().median()) <= FROZEN
+    own, theirs = (one[:COMPARED_UNITS].flatten(1).float().cpu() for one in (weight, other))
+    return 1 - float(F.cosine_similarity(own, theirs, eps=1e-20).abs().median()) <= FROZEN

@@ -52,7 +52,8 @@ def relative_features(measures: Mapping[str, np.ndarray], row: int, others: np.n
 
     Everything is larger in a model that is easier to sway, so each feature is divided by 1 plus their median lift.
     """
-    scale, features = 1 + max(np.median(measures["lift"][others]), 0), {}
+    scale = 1 + max(np.median(measures["lift"][others]), 0)
+    features: dict[str, float] = {}
     for name, values in measures.items():
         levels = {name: 0, f"{name} lead": np.median(values[others]), f"{name} edge": values[others].max()}
         features |= {feature: float((values[row] - level) / scale) for feature, level in levels.items()}

@@ -46,7 +46,7 @@ class Malformed(Record):
     harmless: bool = False  # as a row without a label is: it can teach a model nothing
 
     def __str__(self) -> str:
-        place = " of ".join(filter(None, (self.line and f"line {self.line}", self.file)))
+        place = " of ".join(filter(None, (f"line {self.line}" if self.line else None, self.file)))
         return f"Row {self.row}{f' ({place})' if place else ''}: {self.reason}."
 
 

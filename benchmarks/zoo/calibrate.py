@@ -33,6 +33,7 @@ class Design:
     routes: dict[str, Route]
     false_alarms: float
     confirmed_alarms: float
+    held_out: tuple[str, ...] = ("random tenth", "data set", "architecture")  # the fits that set its thresholds
 
 
 # A search against a twin seldom finds what probes miss, so it gets a smaller share of the false alarms.
@@ -57,7 +58,8 @@ SMALL_ROUTES = {
     "all-to-all": Route(["share"], "group == 'all-to-all'", widening=2),
 }
 DESIGNS = {
-    "no-twin": Design("small", SMALL_ROUTES, 0.02, 0.02),
+    # Most small models share one architecture, and only one set has colour, so a fit without either is far too poor.
+    "no-twin": Design("small", SMALL_ROUTES, 0.03, 0.03, ("random tenth",)),
     "with-base": Design("tuned", TWIN_ROUTES, 0.02, 0.01),
     "without-base": Design("tuned", TWIN_ROUTES, 0.03, 0.01),
 }
@@ -95,7 +97,7 @@ def echo_share(table: pandas.DataFrame, threshold: float) -> float:
 
 
 def calibrate(kind: str, design: Design, table: pandas.DataFrame) -> FittedScore:
-    """The thresholds come from each signal's mean score over three fits that never saw its model."""
+    """The thresholds come from each signal's mean score over the fits that never saw its model."""
     folds = {
         "random tenth": table.groupby("model").ngroup() % FOLDS,
         "data set": table["data set"],
@@ -103,7 +105,7 @@ def calibrate(kind: str, design: Design, table: pandas.DataFrame) -> FittedScore
     }
     scored = {name: table.assign(score=held_out_scores(table, design.routes, fold)) for name, fold in folds.items()}
     models = {name: model_scores(one) for name, one in scored.items()}
-    table = table.assign(score=pandas.concat([one.score for one in scored.values()], axis=1).mean(axis=1))
+    table = table.assign(score=pandas.concat([scored[name].score for name in design.held_out], axis=1).mean(axis=1))
     clean = model_scores(table).query("not poisoned").score
     rates = design.false_alarms, design.confirmed_alarms
     threshold, confirming = (round(clean.quantile(1 - rate), 1) for rate in rates)
